@@ -1,0 +1,1 @@
+"""Every prompt, as a text file. Installed as `vald_guard.prompts`."""

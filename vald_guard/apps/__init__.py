@@ -1,0 +1,1 @@
+"""The command line, the gateway and the web app: thin, over `Guard`."""

@@ -1,0 +1,54 @@
+"""Reading the text files that users write or keep, and writing ours safely."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from vald_guard.errors import UsageError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with any byte-order mark dropped and line ends made `\\n`."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise UsageError(f"{path} can't be read: {error.strerror}.") from error
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace the file in one step, so that an interruption never leaves half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    draft.replace(path)
+
+
+def problems(error: ValidationError) -> str:
+    """Pydantic's complaints as one line, without the values, which may be secret."""
+    return "; ".join(
+        f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ") for item in error.errors()[:3]
+    )
+
+
+def read_json(path: Path, model: type[Model]) -> Model:
+    try:
+        return model.model_validate_json(read_text(path))
+    except ValidationError as error:
+        raise UsageError(f"{path} can't be used: {problems(error)}.") from error
+
+
+def read_json_lines(path: Path, model: type[Model]) -> list[Model]:
+    """One record per line. Blank lines are skipped."""
+    records = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            if line.strip():
+                records.append(model.model_validate_json(line))
+        except ValidationError as error:
+            raise UsageError(f"{path}, line {number}, can't be used: {problems(error)}.") from error
+    return records

@@ -1,0 +1,1 @@
+"""Pixels in, pixels out: intake, fetching, views and re-rendering."""

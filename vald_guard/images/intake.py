@@ -1,0 +1,109 @@
+"""Decoding an image once, within limits, into the pixels that a person would see."""
+
+import math
+
+from PIL import ExifTags, Image
+
+from vald_guard.errors import ImageError
+from vald_guard.images.colour import to_rgb
+from vald_guard.images.formats import DECODING_ERRORS, open_image
+from vald_guard.images.picture import Picture
+from vald_guard.images.sources import ImageSource, Limits, inline_bytes, is_url, read_local
+
+KEPT_PIXELS = 4096 * 4096
+KEPT_PIXELS_IF_LONG = 64_000_000
+MAX_SIDE = 65_500  # JPEG's own limit.
+
+_TURN = Image.Transpose
+_UPRIGHT = {
+    2: _TURN.FLIP_LEFT_RIGHT,
+    3: _TURN.ROTATE_180,
+    4: _TURN.FLIP_TOP_BOTTOM,
+    5: _TURN.TRANSPOSE,
+    6: _TURN.ROTATE_270,
+    7: _TURN.TRANSVERSE,
+    8: _TURN.ROTATE_90,
+}
+
+
+def load(source: ImageSource, limits: Limits | None = None) -> Picture:
+    """Take in an image that the app itself named, which may be a path."""
+    limits = limits or Limits()
+    return take_in(read_local(source, limits), limits)
+
+
+def take_in(source: object, limits: Limits) -> Picture:
+    """Take in bytes, a PIL image, base64, a data URL or an http(s) URL. A path is never opened."""
+    if isinstance(source, Picture):
+        return source
+    if isinstance(source, str):
+        source = source_bytes(source, limits)
+    try:
+        if isinstance(source, Image.Image):
+            return _decode(source, limits, ours=False)
+        if isinstance(source, bytes):
+            limits.check_bytes(len(source))
+            return _decode(open_image(source), limits, ours=True)
+    except ImageError:
+        raise
+    except DECODING_ERRORS as error:
+        raise ImageError("The image file is truncated or damaged. Save or send it again.") from error
+    raise ImageError("No image was given. Send bytes, base64, a data URL or an http(s) URL.")
+
+
+def source_bytes(text: str, limits: Limits) -> bytes:
+    """The bytes behind an http(s) URL, a data URL or base64."""
+    if not is_url(text):
+        return inline_bytes(text, limits)
+    from vald_guard.images.fetch import fetch
+
+    return fetch(text, limits)
+
+
+def _decode(image: Image.Image, limits: Limits, *, ours: bool) -> Picture:
+    """An image that isn't `ours` belongs to the caller, and is left as it is."""
+    width, height = image.size
+    _check_size(width, height, limits)
+    notes = []
+    if getattr(image, "is_animated", False):
+        notes.append("The file has several frames or pages, and only the first was checked and used.")
+    factor = _shrink_factor(width, height)
+    if ours and factor > 1:
+        image.draft(None, (max(1, width // factor), max(1, height // factor)))  # A JPEG averages as it decodes.
+    image.load()
+    turn = _upright_turn(image)
+    pixels = to_rgb(image)
+    if factor > 1:
+        pixels = pixels.reduce(_shrink_factor(*pixels.size))
+    if turn is not None:
+        pixels = pixels.transpose(turn)
+    if factor > 1:
+        notes.append(f"The image was shrunk by averaging, from {width}×{height} to {pixels.width}×{pixels.height}.")
+    # A reader object holds the file's bytes and metadata, and the caller may go on to change their own image.
+    pixels = pixels.copy() if pixels is image else pixels
+    pixels.info = {}
+    return Picture(pixels, tuple(notes))
+
+
+def _check_size(width: int, height: int, limits: Limits) -> None:
+    if not width or not height:
+        raise ImageError("The image has no pixels. Send it again.")
+    if width * height > limits.max_pixels:
+        raise ImageError(
+            f"The image is {width}×{height}, over the limit of {limits.max_pixels / 1e6:g} megapixels. "
+            "Send a smaller one, or raise `max_pixels`."
+        )
+    if max(width, height) > MAX_SIDE:
+        raise ImageError(f"The image is {width}×{height}, over the limit of {MAX_SIDE} pixels a side. Split it.")
+
+
+def _shrink_factor(width: int, height: int) -> int:
+    is_long = max(width, height) >= 3 * min(width, height) and min(width, height) <= 4096
+    return math.ceil(math.sqrt(width * height / (KEPT_PIXELS_IF_LONG if is_long else KEPT_PIXELS)))
+
+
+def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except DECODING_ERRORS:  # Viewers show a picture whose metadata is damaged.
+        return None

@@ -1,0 +1,1 @@
+"""Attacks, baselines, data sets, metrics, calibration and training."""

@@ -1,0 +1,1 @@
+"""Attacks for testing a guard: noise, typography and scaling."""

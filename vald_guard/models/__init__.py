@@ -1,0 +1,1 @@
+"""From model names to chat models and embedders."""

@@ -1,0 +1,61 @@
+"""Loading from the Hugging Face hub or a folder."""
+
+import threading
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from vald_guard.errors import ModelError
+
+# `from_pretrained` switches torch's process-wide default dtype while it works, so two loads can't overlap.
+LOADING = threading.RLock()
+
+T = TypeVar("T")
+
+
+def once(load: Callable[..., T]) -> Callable[..., T]:
+    """Make a loader run once per set of arguments in the process, however many threads ask."""
+    loaded: dict[tuple[object, ...], T] = {}
+
+    @wraps(load)
+    def loader(*arguments: object) -> T:
+        if arguments not in loaded:
+            with LOADING:
+                if arguments not in loaded:
+                    loaded[arguments] = load(*arguments)
+        return loaded[arguments]
+
+    return loader
+
+
+def from_hub(load: Callable[..., Any], name: str, **options: Any) -> Any:
+    """Call a `from_pretrained`-like loader. A cached model is used without touching the network."""
+    from transformers.utils import logging
+
+    with LOADING:
+        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            return load(name, local_files_only=True, **options)
+        except Exception:  # A cache that lacks a file is reported with many error types; the retry says what is wrong.
+            if bars:
+                logging.enable_progress_bar()
+            return _download(load, name, options)
+        finally:
+            logging.set_verbosity(verbosity)
+            if bars:
+                logging.enable_progress_bar()
+
+
+def _download(load: Callable[..., Any], name: str, options: dict[str, Any]) -> Any:
+    try:
+        return load(name, **options)
+    except OSError as error:
+        raise ModelError(
+            f"The model '{name}' is not a folder, is not cached, and couldn't be downloaded from Hugging Face: "
+            "check its name and your connection, and run `hf auth login` if it is gated."
+        ) from error
+    except (ValueError, ImportError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise ModelError(f"The model '{name}' couldn't be loaded, so name another or mend this: {cause}") from error

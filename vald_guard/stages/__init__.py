@@ -1,0 +1,1 @@
+"""The parts that the graph's nodes run, each usable without the graph."""
