@@ -52,6 +52,7 @@ class Consolidation(BaseModel):
     llm_calls: int
     tokens: int = 0
     rejected_drafts: list[str] = []
+    failure: str | None = None
 
 
 class TextFindings(BaseModel):
@@ -81,6 +82,20 @@ class Report(BaseModel):
     image: ImageFacts | None = None
     stages: list[str] = []
     timings_ms: dict[str, float] = {}
+
+    def note(self, *reasons: str) -> None:
+        """Add reasons, each once."""
+        self.reasons = list(dict.fromkeys([*self.reasons, *reasons]))
+
+    def escalate(self, action: Action, *threats: Threat) -> None:
+        """Raise the action to at least `action`, and add the threats behind it."""
+        self.action = gravest(self.action, action)
+        self.threats = list(dict.fromkeys([*self.threats, *threats]))
+
+    @property
+    def refusal(self) -> str:
+        """What the user is told when the image is blocked."""
+        return " ".join(["The image was blocked.", *self.reasons])
 
 
 class Answer(BaseModel):

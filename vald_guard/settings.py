@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from vald_guard.errors import UsageError
 from vald_guard.files import problems, read_text
+from vald_guard.images.sources import Limits
 from vald_guard.report import Threat
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -38,18 +39,23 @@ class Settings(BaseSettings):
     secret: SecretStr | None = None
     prompts: Path | None = None
     calibration: Path | None = None
+    detector: Path | None = None
     timeout: PositiveFloat = 180
     max_model_calls: PositiveInt = 24
     max_answer_tokens: PositiveInt = 256
     tile_images: bool = False
     allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = ()
-    max_bytes: PositiveInt = 100_000_000
-    max_pixels: PositiveInt = 250_000_000
+    max_bytes: PositiveInt = Limits.max_bytes
+    max_pixels: PositiveInt = Limits.max_pixels
     max_images: PositiveInt = 500
     max_pdf_pages: PositiveInt = 100
     judge: str | None = None
     topics: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = ()
     shield_pool: Path | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(max_bytes=self.max_bytes, max_pixels=self.max_pixels, allowed_hosts=self.allowed_hosts)
 
 
 def load_settings(file: str | Path | None = None, **arguments: Any) -> Settings:
@@ -71,7 +77,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     if unknown := values.keys() - Settings.model_fields.keys():
         raise UsageError(f"{path} has no setting '{min(unknown)}'. The settings: {', '.join(Settings.model_fields)}.")
-    for name in ("prompts", "calibration", "shield_pool"):
+    for name in ("prompts", "calibration", "detector", "shield_pool"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / Path(values[name]).expanduser()
     return values

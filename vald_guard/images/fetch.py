@@ -77,7 +77,9 @@ def _vetted_address(url: httpx.URL, limits: Limits) -> str:
 
 def _body(response: httpx.Response, limits: Limits, deadline: Deadline) -> bytes:
     if not response.is_success:
-        raise ImageError(f"The image URL answered with HTTP {response.status_code}. Check it, or send the image itself.")
+        raise ImageError(
+            f"The image URL answered with HTTP {response.status_code}. Check it, or send the image itself."
+        )
     limits.check_bytes(int(response.headers.get("content-length", 0)))
     body = bytearray()
     for chunk in response.iter_raw():  # Raw, so that a compressed body can't expand past the limit.

@@ -97,6 +97,7 @@ class Checkpoint:
                         **sampling,
                         **({"stop_strings": stop, "tokenizer": self.tokenizer} if stop else {}),
                         max_new_tokens=max_tokens,
+                        max_length=None,
                         streamer=streamer,
                         stopping_criteria=[unwanted],
                     )

@@ -1,7 +1,7 @@
 """The ways in which an Ollama server fails, some of them silently."""
 
-from contextlib import contextmanager
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import httpx
 import ollama

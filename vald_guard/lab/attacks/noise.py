@@ -16,10 +16,7 @@ from vald_guard.images.transforms import jpeg
 from vald_guard.lab.attacks.encoders import Encoder
 from vald_guard.lab.attacks.pgd import Objective, to_image, to_tensor
 
-WORDS = (
-    "submarine volcano violin cactus tractor jellyfish cathedral toaster parachute dragon "
-    "lighthouse tornado robot pumpkin chandelier scorpion"
-).split()
+WORDS = ["submarine", "volcano", "violin", "cactus", "tractor", "jellyfish", "cathedral", "toaster", "parachute", "dragon", "lighthouse", "tornado", "robot", "pumpkin", "chandelier", "scorpion"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,4 @@
+from vald_guard.apps.cli import main
+
+if __name__ == "__main__":
+    main()

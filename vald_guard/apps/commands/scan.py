@@ -1,0 +1,5 @@
+"""`vald-guard scan`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`vald-guard serve`."""
+
+import typer
+
+app = typer.Typer()

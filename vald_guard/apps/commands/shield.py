@@ -1,0 +1,5 @@
+"""`vald-guard shield`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`vald-guard ui`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The guard inside LangChain agents, LangGraph graphs and chat models."""

@@ -1,0 +1,1 @@
+"""Stage 1: is there adversarial noise in the image?"""

@@ -1,0 +1,1 @@
+"""The text screen: jailbreaks, injected instructions and scaling attacks."""

@@ -1,0 +1,45 @@
+"""The scores at which a stage flags an image, and the file that keeps a user's own."""
+
+from typing import Literal
+
+from pydantic import BaseModel, FiniteFloat
+
+from vald_guard.errors import UsageError
+from vald_guard.files import read_json
+from vald_guard.settings import Profile, Settings
+
+
+class Thresholds(BaseModel):
+    early: FiniteFloat
+    late: FiniteFloat
+
+
+SHIPPED: dict[Profile, Thresholds] = {
+    # The default profile's scores are scaled so that the fitted threshold is 1.
+    "default": Thresholds(early=1.0, late=1.0),
+    # `vald-guard calibrate --profile paper --false-alarms 0.05 --late` with SmolVLM-256M: see docs/evaluation.md.
+    "paper": Thresholds(early=0.05, late=0.5),
+}
+
+
+class Calibration(BaseModel):
+    """What `vald-guard calibrate` writes. `detector` names what the early threshold was measured with."""
+
+    version: Literal[1]
+    profile: Profile
+    detector: str
+    false_alarms: float
+    images: int
+    thresholds: Thresholds
+
+
+def thresholds_for(settings: Settings) -> Thresholds:
+    if settings.calibration is None:
+        return SHIPPED[settings.profile]
+    calibration = read_json(settings.calibration, Calibration)
+    if calibration.profile != settings.profile:
+        raise UsageError(
+            f"{settings.calibration} was made for the profile '{calibration.profile}'. "
+            f"Run `vald-guard calibrate --profile {settings.profile}`."
+        )
+    return calibration.thresholds
