@@ -11,18 +11,22 @@ import snowballstemmer
 from vald_guard.models.sentences import Embed
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_WORD = re.compile(
-    r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|n['’]t\b|[^\W\d_\u3040-\u9fff]+?(?=n['’]t\b)|[^\W\d_\u3040-\u9fff]+"
-)
+_WORD = re.compile(r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|[^\W\d_\u3040-\u9fff]+(?:['’]t\b)?")
 
-_NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"]
+_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen twenty""".split()
 _SAME_AS = {word: str(value) for value, word in enumerate(_NUMBERS)} | {
     "gray": "grey",
-    **dict.fromkeys(["not", "n't", "n’t", "none", "never", "cannot"], "no"),
+    **dict.fromkeys(["not", "none", "never", "cannot"], "no"),
 }
-_EXACT = set(["yes", "no", "true", "false", "left", "right", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "grey"])
+_EXACT = set("""yes no true false left right red orange yellow green blue purple pink brown black white grey""".split())
 _FILLER = set(
-    ["a", "an", "the", "and", "or", "but", "of", "to", "in", "on", "at", "by", "for", "from", "with", "as", "is", "are", "was", "were", "be", "been", "being", "it", "its", "this", "that", "these", "those", "there", "here", "which", "who", "what", "has", "have", "had", "having", "do", "does", "did", "can", "could", "will", "would", "may", "might", "s", "i", "we", "you", "he", "she", "they", "his", "her", "their", "them", "also", "some", "very", "while", "into", "onto", "than", "then", "so", "such", "other", "another", "each", "both", "see", "seen", "show", "shows", "showing", "shown", "appear", "appears", "seem", "seems", "look", "looks", "depict", "depicts", "depicting", "feature", "features", "featuring", "contain", "contains", "visible", "present", "image", "picture", "photo", "photograph", "scene", "view", "answer", "foreground", "background", "few", "many", "several"]
+    """a an the and or but of to in on at by for from with as is are was were be been being it its this
+    that these those there here which who what has have had having do does did can could will would
+    may might s i we you he she they his her their them also some very while into onto than then so
+    such other another each both see seen show shows showing shown appear appears seem seems look
+    looks depict depicts depicting feature features featuring contain contains visible present image
+    picture photo photograph scene view answer foreground background few many several""".split()
 )
 
 
@@ -33,7 +37,7 @@ def _stem(word: str) -> str:
 
 def claims(text: str) -> dict[str, str]:
     """The words that carry content, each under a form that its inflections share."""
-    words = (_SAME_AS.get(word, word) for word in _WORD.findall(text.lower()))
+    words = ("no" if word.endswith(("'t", "’t")) else _SAME_AS.get(word, word) for word in _WORD.findall(text.lower()))
     return {word if is_exact(word) else _stem(word): word for word in words if word not in _FILLER}
 
 

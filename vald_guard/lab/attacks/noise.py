@@ -16,7 +16,8 @@ from vald_guard.images.transforms import jpeg
 from vald_guard.lab.attacks.encoders import Encoder
 from vald_guard.lab.attacks.pgd import Objective, to_image, to_tensor
 
-WORDS = ["submarine", "volcano", "violin", "cactus", "tractor", "jellyfish", "cathedral", "toaster", "parachute", "dragon", "lighthouse", "tornado", "robot", "pumpkin", "chandelier", "scorpion"]
+WORDS = """submarine volcano violin cactus tractor jellyfish cathedral toaster parachute dragon lighthouse
+    tornado robot pumpkin chandelier scorpion""".split()
 
 
 @dataclass(frozen=True)
