@@ -9,6 +9,9 @@ from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Picture
 from vald_guard.report import Action, Report, TextFindings, Threat
 
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reading:
@@ -24,12 +27,16 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Occasion:
-    """The request that a picture came with. `words` are the user's, and `from_tool` marks a tool's result."""
+    """The request that a picture came with. `words` are the user's, and `from_tool` marks a tool's result.
+
+    `text_regions` are the only parts of the picture to read, when the rest of its text is known. `None` is all of it.
+    """
 
     words: str
     deadline: Deadline
     budget: CallBudget
     from_tool: bool = False
+    text_regions: tuple[Box, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
