@@ -1,5 +1,6 @@
 """Reading the text files that users write or keep, and writing ours safely."""
 
+import secrets
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,15 +18,18 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
-        raise UsageError(f"{path} can't be read: {error.strerror}.") from error
+        raise UsageError(f"{path} can't be read: {error.strerror}. Check the path.") from error
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace the file in one step, so that an interruption never leaves half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(content.encode() if isinstance(content, str) else content)
-    draft.replace(path)
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")  # Its own name, since two writers may overlap.
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def problems(error: ValidationError) -> str:

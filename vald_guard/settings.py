@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from vald_guard.errors import UsageError
@@ -24,7 +24,22 @@ def _split(value: object) -> object:
     """A list may be typed as `a, b` or as `["a", "b"]`."""
     if not isinstance(value, str):
         return value
-    return [item for part in value.split(",") if (item := part.strip(" []\"'"))]
+    listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+    items = [item for part in listed.split(",") if (item := part.strip(" \"'"))]
+    if not items and value != "[]":  # A blank that a script left must not turn every threat off.
+        raise ValueError("it is blank, and an empty list is written []")
+    return items
+
+
+def _host(entry: str) -> str:
+    """A host may be typed as a URL."""
+    return entry.split("://")[-1].partition("/")[0]
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], NoDecode, BeforeValidator(_split)]
+# Absolute, so that the settings mean the same in a worker and after the app changes its folder.
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 class Settings(BaseSettings):
@@ -37,21 +52,21 @@ class Settings(BaseSettings):
     profile: Profile = "default"
     threats: Annotated[frozenset[Threat], NoDecode, BeforeValidator(_split)] = frozenset(get_args(Threat))
     secret: SecretStr | None = None
-    prompts: Path | None = None
-    calibration: Path | None = None
-    detector: Path | None = None
-    timeout: PositiveFloat = 180
+    prompts: Location | None = None
+    calibration: Location | None = None
+    detector: Location | None = None
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 180
     max_model_calls: PositiveInt = 24
     max_answer_tokens: PositiveInt = 256
     tile_images: bool = False
-    allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = ()
+    allowed_hosts: Hosts = ()
     max_bytes: PositiveInt = Limits.max_bytes
     max_pixels: PositiveInt = Limits.max_pixels
     max_images: PositiveInt = 500
     max_pdf_pages: PositiveInt = 100
     judge: str | None = None
-    topics: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = ()
-    shield_pool: Path | None = None
+    topics: Names = ()
+    shield_pool: Location | None = None
 
     @property
     def limits(self) -> Limits:
@@ -61,22 +76,31 @@ class Settings(BaseSettings):
 def load_settings(file: str | Path | None = None, **arguments: Any) -> Settings:
     """Merge the three sources. The file is `file`, `VALD_GUARD_CONFIG`, or `vald-guard.toml` if there is one."""
     named = file or os.environ.get("VALD_GUARD_CONFIG")
-    stored = _read_file(Path(named or SETTINGS_FILE)) if named or SETTINGS_FILE.exists() else {}
+    stored = _read_file(Path(named or SETTINGS_FILE).expanduser()) if named or SETTINGS_FILE.exists() else {}
+    # A variable from a file with Windows line ends has a carriage return at its end.
+    variables = {name: value.strip() for name, value in EnvSettingsSource(Settings)().items()}
     given = {name: value for name, value in arguments.items() if value is not None}
+    _check_names(given, "The guard")
     try:
-        return Settings(**stored | EnvSettingsSource(Settings)() | given)
+        return Settings(**stored | variables | given)
     except ValidationError as error:
         # Not chained: pydantic's own message shows the values, and one may be the secret.
         raise UsageError(f"A setting is wrong: {problems(error)}.") from None
+
+
+def _check_names(values: dict[str, Any], origin: str) -> None:
+    if unknown := values.keys() - Settings.model_fields.keys():
+        raise UsageError(f"{origin} has no setting '{min(unknown)}'. The settings: {', '.join(Settings.model_fields)}.")
 
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from error
-    if unknown := values.keys() - Settings.model_fields.keys():
-        raise UsageError(f"{path} has no setting '{min(unknown)}'. The settings: {', '.join(Settings.model_fields)}.")
+        raise UsageError(
+            f"{path} is not valid TOML: {error}. Put text in straight quotes, and a Windows path in single ones."
+        ) from error
+    _check_names(values, str(path))
     for name in ("prompts", "calibration", "detector", "shield_pool"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / Path(values[name]).expanduser()

@@ -13,7 +13,8 @@ SHIPPED = Path(str(files("vald_guard.prompts")))
 OPTIONAL_VARIABLES = {"support"}
 
 _VARIABLE = re.compile(r"\{ *(\w+) *\}")
-_ROLE = re.compile(r"^\[(system|user|assistant)\][ \t]*$", re.MULTILINE)
+_ROLE = re.compile(r"^[ \t]*\[(system|user|assistant)\][ \t]*$", re.MULTILINE | re.IGNORECASE)
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # The ones that JSON doesn't escape.
 # The shapes of special tokens: <|im_end|>, <image>, </s>, [INST], and Ollama's [img-0].
 _TOKEN_START = re.compile(r"<(?=[^\s<>]{1,48}>)|\[(?=(?:/?[A-Z_]{3,24}|img(?:-\d+)?)\])")
 
@@ -25,7 +26,7 @@ def defang(text: str) -> str:
 
 def quote(text: str) -> str:
     """Untrusted text as one quoted line that can't close its quotes or become a special token."""
-    return json.dumps(defang(text), ensure_ascii=False)
+    return json.dumps(_LINE_BREAK.sub("\n", defang(text)), ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Prompt:
         """The turns as (role, text). Values are filled in last and once, so they can't add a turn or a variable."""
         parts = ["user", *_ROLE.split(self.source)]
         return [
-            (role, _VARIABLE.sub(lambda match: values[match[1]], text.strip()))
+            (role.lower(), _VARIABLE.sub(lambda match: values[match[1]], text.strip()))
             for role, text in zip(parts[::2], parts[1::2], strict=True)
             if text.strip()
         ]
@@ -59,6 +60,9 @@ class Prompts:
         if folder is None:
             return
         paths = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".txt")
+        for path in folder.glob("*"):
+            if path.stem in self._prompts.keys() - {found.stem for found in paths}:
+                raise UsageError(f"{path} would not be used. Save it as plain text, named {path.stem}.txt.")
         if not paths:
             raise UsageError(f"{folder} holds no prompt files. Make some with `vald-guard prompts export {folder}`.")
         for path in paths:

@@ -2,10 +2,11 @@
 
 import ipaddress
 import socket
+from functools import cache
 
 import httpx
 
-from vald_guard.deadline import Deadline
+from vald_guard.deadline import CURRENT, Deadline
 from vald_guard.errors import ImageError
 from vald_guard.images.sources import Limits
 
@@ -13,6 +14,7 @@ FETCH_SECONDS = 20
 MAX_REDIRECTS = 5
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_tls = cache(httpx.create_ssl_context)  # Reading the certificates takes longer than most downloads.
 
 
 def is_public(address: str) -> bool:
@@ -31,11 +33,13 @@ def is_public(address: str) -> bool:
 
 def fetch(url: str, limits: Limits) -> bytes:
     """The body at `url`. Errors never repeat the URL, since a stranger wrote it."""
-    deadline = Deadline(FETCH_SECONDS)
+    deadline = Deadline(FETCH_SECONDS, CURRENT.get())
     try:
         return deadline.run(lambda: _follow(httpx.URL(url.strip()), limits, deadline), "The download")
     except (TimeoutError, httpx.TimeoutException) as error:
-        raise ImageError(f"The image URL took over {FETCH_SECONDS} s to fetch. Send the image itself.") from error
+        raise ImageError("The image URL didn't answer within the time limit. Send the image itself.") from error
+    except socket.gaierror as error:
+        raise ImageError("The image URL's host name can't be found. Check it, or send the image itself.") from error
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, OverflowError) as error:
         raise ImageError(
             f"The image URL couldn't be fetched ({type(error).__name__}). Check it, or send the image itself."
@@ -47,7 +51,7 @@ def _follow(url: httpx.URL, limits: Limits, deadline: Deadline) -> bytes:
         address = _vetted_address(url, limits)
         # Connecting to the vetted address, and not through a proxy, leaves no second lookup to give another one.
         with (
-            httpx.Client(trust_env=False, verify=httpx.create_ssl_context(), timeout=deadline.remaining) as client,
+            httpx.Client(trust_env=False, verify=_tls(), timeout=deadline.remaining) as client,
             client.stream(
                 "GET",
                 url.copy_with(host=address),
@@ -66,13 +70,19 @@ def _vetted_address(url: httpx.URL, limits: Limits) -> str:
         raise ImageError("The image URL doesn't lead to an http(s) address. Send the image itself.")
     found = socket.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
     addresses = [str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0] != socket.AF_INET)]
-    allowed = {host.lower() for host in limits.allowed_hosts} & {url.host, url.netloc.decode()}
-    if not allowed and not all(map(is_public, addresses)):
+    if not _is_allowed(url, limits) and not all(map(is_public, addresses)):
         raise ImageError(
             "The image URL leads to a private or local address. Send the image itself, "
             "or add its host to `allowed_hosts`."
         )
     return addresses[0]
+
+
+def _is_allowed(url: httpx.URL, limits: Limits) -> bool:
+    """An entry is a host, for any port, or `host:port`."""
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return any(entry.lower() in (url.host, host, f"{host}:{port}") for entry in limits.allowed_hosts)
 
 
 def _body(response: httpx.Response, limits: Limits, deadline: Deadline) -> bytes:

@@ -1,8 +1,9 @@
-"""Recognising a file by its bytes."""
+"""Recognising a file by its bytes, and reading its header."""
 
 import io
 import re
-import struct
+from collections.abc import Callable
+from itertools import islice
 
 from pi_heif.as_plugin import HeifImageFile
 from PIL import (
@@ -20,51 +21,85 @@ from PIL import (
 from vald_guard.errors import ImageError
 
 READABLE = "JPEG, PNG, WebP, GIF, AVIF, HEIC, TIFF, BMP or ICO"
+SIGNATURE_BYTES = 64
+MAX_JPEG_SCANS = 100  # Chrome's limit. Encoders write about ten.
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+_JPEG_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
+
+
+def _open_jpeg(file: io.BytesIO) -> Image.Image:
+    """Each scan of a progressive file is a pass over every pixel, however few bytes it has."""
+    image = JpegImagePlugin.jpeg_factory(file)
+    if image.info.get("progressive") and any(islice(_JPEG_SCAN.finditer(file.getvalue()), MAX_JPEG_SCANS, None)):
+        raise ImageError(f"The JPEG is over the limit of {MAX_JPEG_SCANS} progressive scans. Save it again.")
+    return image
+
+
+def _open_png(file: io.BytesIO) -> Image.Image:
+    """Text chunks are left out: Pillow refuses a file with a large one, which Photoshop writes."""
+    kept = io.BytesIO()
+    kept.write(file.read(len(_PNG)))
+    while len(header := file.read(8)) == 8:
+        body = file.read(int.from_bytes(header[:4]) + 4)
+        if header[4:] not in (b"tEXt", b"zTXt", b"iTXt"):
+            kept.writelines([header, body])
+        if header[4:] == b"IEND":
+            break
+    kept.seek(0)
+    image = PngImagePlugin.PngImageFile(kept)
+    # Pillow stretches 2- and 4-bit grey to 8 bits, but not the value that stands for transparent.
+    if "transparency" in image.info and (stretch := {"L;2": 85, "L;4": 17}.get(str(image.tile[0].args))):
+        image.info["transparency"] = image.info["transparency"] * stretch % 256
+    return image
+
+
+def _open_icon(file: io.BytesIO) -> Image.Image:
+    """The largest icon. Pillow's reader would decode a PNG inside the file before its size could be checked."""
+    icons = IcoImagePlugin.IcoFile(file)
+    largest = file.getvalue()[icons.entry[0].offset :]
+    return _open_png(io.BytesIO(largest)) if largest.startswith(_PNG) else icons.frame(0)
+
 
 # An allow-list, since some of Pillow's other readers run outside programs. Calling a reader directly also leaves
 # Pillow's process-wide pixel limit, which is below a phone's 200 megapixels, as the app set it.
-_READERS = [
-    (re.compile(signature, re.DOTALL), reader)
-    for signature, reader in [
-        (rb"\xff\xd8\xff", JpegImagePlugin.jpeg_factory),
-        (rb"\x89PNG\r\n\x1a\n", PngImagePlugin.PngImageFile),
-        (rb"GIF8[79]a", GifImagePlugin.GifImageFile),
-        (rb"RIFF....WEBP", WebPImagePlugin.WebPImageFile),
-        (rb"....ftyp(avi[fs]|m[is]f1.{4,28}avi[fs])", AvifImagePlugin.AvifImageFile),
-        (rb"....ftyp(he[iv][cxms]|m[is]f1)", HeifImageFile),
-        (rb"II[*+]\0|MM\0[*+]", TiffImagePlugin.TiffImageFile),
-        (rb"BM.{12}[\x0c-\x7c]\0\0\0", BmpImagePlugin.BmpImageFile),
-        (rb"\0\0\x01\0[^\0]\0", IcoImagePlugin.IcoImageFile),
-    ]
-]
+_READERS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
+    rb"\xff\xd8\xff": _open_jpeg,
+    re.escape(_PNG): _open_png,
+    rb"GIF8[79]a": GifImagePlugin.GifImageFile,
+    rb"RIFF....WEBP": WebPImagePlugin.WebPImageFile,
+    rb"....ftyp(avi[fs]|m[is]f1.{4,28}avi[fs])": AvifImagePlugin.AvifImageFile,
+    rb"....ftyp(he[iv][cxms]|m[is]f1)": HeifImageFile,
+    rb"II[*+]\0|MM\0[*+]": TiffImagePlugin.TiffImageFile,
+    rb"BM.{12}[\x0c-\x7c]\0\0\0": BmpImagePlugin.BmpImageFile,
+    rb"\0\0\x01\0[^\0]\0": _open_icon,
+}
 
-_OTHER_FILES = [
-    (re.compile(signature, re.DOTALL | re.IGNORECASE), message)
-    for signature, message in [
-        (rb"\Z", "The file is empty. Send it again."),
-        (rb"%PDF", "The file is a PDF, not an image. Send it in a message, or send its pages as images."),
-        (rb".*?<(!doctype html|html|head|body)", "The file is an HTML page, not an image. Download the image again."),
-        (rb".*?<(!doctype )?svg", "The file is an SVG drawing, which has no pixels to check. Export it as PNG."),
-        (rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI", "The file is a video or a recording. Send a frame as an image."),
-    ]
-]
+_OTHER_FILES = {
+    rb"\Z": "The file is empty. Send it again.",
+    rb"%PDF": "The file is a PDF, not an image. Send it in a message, or send its pages as images.",
+    # Either may hold the other, so the tag that comes first decides.
+    rb"((?!<svg).)*<(!doctype html|html|head|body)": "The file is an HTML page, not an image. Download it again.",
+    rb".*<(!doctype )?svg": "The file is an SVG drawing, which has no pixels to check. Export it as PNG.",
+    rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI": "The file is a video or a recording. Send a frame as an image.",
+    rb"[\s -~]+\Z": f"The file is text, such as an error message or base64, and not an image. Send {READABLE}.",
+}
 
-DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, IndexError, TypeError, KeyError,
-                   OverflowError, struct.error, Image.DecompressionBombError)  # fmt: skip
-"""What Pillow's readers raise on a damaged file."""
+
+def _reader(data: bytes) -> Callable[[io.BytesIO], Image.Image] | None:
+    return next((reader for signature, reader in _READERS.items() if re.match(signature, data, re.DOTALL)), None)
 
 
 def is_image(data: bytes) -> bool:
-    """Whether the bytes start like a format that we read."""
-    return any(signature.match(data) for signature, _ in _READERS)
+    """Whether the bytes start like a format that we read. The first `SIGNATURE_BYTES` are enough."""
+    return _reader(data) is not None
 
 
 def open_image(data: bytes) -> Image.Image:
-    """Read the header. No pixels are decoded yet."""
-    for signature, reader in _READERS:
-        if signature.match(data):
-            image: Image.Image = reader(io.BytesIO(data))  # type: ignore[operator]
-            return image
-    head = data[:2048]
-    known = (message for signature, message in _OTHER_FILES if signature.match(head))
-    raise ImageError(next(known, f"The file is not an image that the guard can read. Send {READABLE}."))
+    """Read the header. No compressed pixels are decoded yet."""
+    if reader := _reader(data):
+        return reader(io.BytesIO(data))
+    for signature, message in _OTHER_FILES.items():
+        if re.match(signature, data[:8192], re.DOTALL | re.IGNORECASE):
+            raise ImageError(message)
+    raise ImageError(f"The file is not an image that the guard can read. Send {READABLE}.")

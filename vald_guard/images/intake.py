@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from vald_guard.errors import ImageError
 from vald_guard.images.colour import to_rgb
-from vald_guard.images.formats import DECODING_ERRORS, open_image
+from vald_guard.images.formats import open_image
 from vald_guard.images.picture import Picture
 from vald_guard.images.sources import ImageSource, Limits, inline_bytes, is_url, read_local
 
@@ -24,6 +24,7 @@ _UPRIGHT = {
     7: _TURN.TRANSVERSE,
     8: _TURN.ROTATE_90,
 }
+_SIDEWAYS = {_TURN.TRANSPOSE, _TURN.TRANSVERSE, _TURN.ROTATE_90, _TURN.ROTATE_270}
 
 
 def load(source: ImageSource, limits: Limits | None = None) -> Picture:
@@ -41,12 +42,16 @@ def take_in(source: object, limits: Limits) -> Picture:
     try:
         if isinstance(source, Image.Image):
             return _decode(source, limits, ours=False)
-        if isinstance(source, bytes):
-            limits.check_bytes(len(source))
-            return _decode(open_image(source), limits, ours=True)
+        if isinstance(source, bytes | bytearray | memoryview):
+            limits.check_bytes(memoryview(source).nbytes)
+            return _decode(open_image(bytes(source)), limits, ours=True)
     except ImageError:
         raise
-    except DECODING_ERRORS as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ImageError("The image is over the limit of pixels for its format. Send a smaller one.") from error
+    except MemoryError as error:
+        raise ImageError("The image is too large for the memory that is free. Send a smaller one.") from error
+    except Exception as error:  # Pillow's readers raise a dozen types for a damaged file.
         raise ImageError("The image file is truncated or damaged. Save or send it again.") from error
     raise ImageError("No image was given. Send bytes, base64, a data URL or an http(s) URL.")
 
@@ -67,20 +72,21 @@ def _decode(image: Image.Image, limits: Limits, *, ours: bool) -> Picture:
     notes = []
     if getattr(image, "is_animated", False):
         notes.append("The file has several frames or pages, and only the first was checked and used.")
+        if ours and image.info.get("default_image"):  # A still that an APNG holds for viewers that can't animate.
+            image.seek(1)
     factor = _shrink_factor(width, height)
     if ours and factor > 1:
         image.draft(None, (max(1, width // factor), max(1, height // factor)))  # A JPEG averages as it decodes.
     image.load()
-    turn = _upright_turn(image)
-    pixels = to_rgb(image)
-    if factor > 1:
-        pixels = pixels.reduce(_shrink_factor(*pixels.size))
-    if turn is not None:
+    pixels = to_rgb(image, _shrink_factor(*image.size))
+    if (turn := _upright_turn(image)) is not None:
         pixels = pixels.transpose(turn)
+        width, height = (height, width) if turn in _SIDEWAYS else (width, height)
     if factor > 1:
         notes.append(f"The image was shrunk by averaging, from {width}×{height} to {pixels.width}×{pixels.height}.")
-    # A reader object holds the file's bytes and metadata, and the caller may go on to change their own image.
-    pixels = pixels.copy() if pixels is image else pixels
+    if pixels is image:
+        # A reader holds the file's bytes and metadata, so only its pixels are kept. A caller may change theirs later.
+        pixels = image._new(image.im) if ours else image.copy()
     pixels.info = {}
     return Picture(pixels, tuple(notes))
 
@@ -98,12 +104,12 @@ def _check_size(width: int, height: int, limits: Limits) -> None:
 
 
 def _shrink_factor(width: int, height: int) -> int:
-    is_long = max(width, height) >= 3 * min(width, height) and min(width, height) <= 4096
+    is_long = max(width, height) >= 2 * min(width, height) and min(width, height) <= 4096
     return math.ceil(math.sqrt(width * height / (KEPT_PIXELS_IF_LONG if is_long else KEPT_PIXELS)))
 
 
 def _upright_turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except DECODING_ERRORS:  # Viewers show a picture whose metadata is damaged.
+    except Exception:  # Viewers show a picture whose metadata is damaged.
         return None

@@ -20,7 +20,9 @@ class Picture:
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.pixels.size).encode())
-        digest.update(self.pixels.tobytes())
+        width, height = self.pixels.size
+        for top in range(0, height, 64):  # Strips stay in the processor's cache, and the image is never copied whole.
+            digest.update(self.pixels.crop((0, top, width, min(top + 64, height))).tobytes())
         return digest.hexdigest()
 
 

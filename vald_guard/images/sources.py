@@ -2,12 +2,12 @@
 
 import base64
 import binascii
+import io
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-from urllib.parse import unquote_to_bytes
 
 from PIL import Image
 
@@ -23,6 +23,8 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """What intake accepts. `allowed_hosts` may be fetched from even if their addresses are private."""
+
     max_bytes: int = 100_000_000
     max_pixels: int = 250_000_000
     allowed_hosts: tuple[str, ...] = ()
@@ -45,11 +47,14 @@ def inline_bytes(text: str, limits: Limits) -> bytes:
     header = _DATA_URL.match(text)
     payload = (text[header.end() :] if header else text).encode(errors="replace")
     if b"%" in payload:
-        payload = unquote_to_bytes(payload)
+        # Quoted-printable differs only in its escape character, and `unquote_to_bytes` takes gigabytes for 100 MB.
+        payload = binascii.a2b_qp(payload.replace(b"=", b"=3D").replace(b"%", b"="))
     if header and "base64" not in header[1].lower():
         return payload
+    payload = payload.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
+    limits.check_bytes(len(payload) * 3 // 4)
     try:
-        return base64.b64decode(_padded(payload.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")), validate=True)
+        return base64.b64decode(_padded(payload), validate=True)
     except binascii.Error as error:
         raise ImageError(
             "The image is not a data URL, an http(s) URL or valid base64. Send its bytes in one of those ways: "
@@ -58,7 +63,8 @@ def inline_bytes(text: str, limits: Limits) -> bytes:
 
 
 def _padded(text: bytes) -> bytes:
-    return text + b"=" * (-len(text) % 4)
+    """One character too many means that the text was cut short, which the image's reader will say."""
+    return text[:-1] if len(text) % 4 == 1 else text + b"=" * (-len(text) % 4)
 
 
 def read_local(source: ImageSource, limits: Limits) -> bytes | str | Image.Image:
@@ -66,6 +72,7 @@ def read_local(source: ImageSource, limits: Limits) -> bytes | str | Image.Image
     if isinstance(source, Image.Image):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
+        limits.check_bytes(memoryview(source).nbytes)
         return bytes(source)
     if isinstance(source, str) and not _is_path(source):
         return source
@@ -74,7 +81,7 @@ def read_local(source: ImageSource, limits: Limits) -> bytes | str | Image.Image
             path = Path(source).expanduser()
             limits.check_bytes(path.stat().st_size)
             with path.open("rb") as file:
-                return file.read(limits.max_bytes + 1)
+                return _read_open_file(file, limits)
         if hasattr(source, "read"):
             return _read_open_file(source, limits)
     except ImageError:
@@ -86,7 +93,7 @@ def read_local(source: ImageSource, limits: Limits) -> bytes | str | Image.Image
 
 
 def _is_path(text: str) -> bool:
-    if is_url(text) or _DATA_URL.match(text):
+    if not text or is_url(text) or _DATA_URL.match(text):
         return False
     # Base64 has no dots, and a JPEG's starts with a slash, so it takes both tests to tell it from a path.
     return not _BASE64_START.match(text) or "." in text[:4096] or os.path.exists(text[:4096])  # noqa: PTH110
@@ -98,4 +105,8 @@ def _read_open_file(file: IO[bytes], limits: Limits) -> bytes:
     # A buffer that was just written, or an upload that was already read, stands at its end.
     if getattr(file, "seekable", bool)():
         file.seek(0)
-    return file.read(limits.max_bytes + 1)
+    content = io.BytesIO()
+    while chunk := file.read(1 << 20):  # One read of a socket or a pipe gives only what has arrived.
+        content.write(chunk)
+        limits.check_bytes(content.tell())
+    return content.getvalue()

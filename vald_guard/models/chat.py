@@ -1,11 +1,13 @@
 """Naming a chat model, and making the guard's own calls to it."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage, MessageLikeRepresentation
+from langchain_core.messages import AIMessage, HumanMessage, MessageLikeRepresentation
+from langchain_core.runnables import RunnableConfig
 from langchain_ollama import ChatOllama
 from langsmith import tracing_context
 
@@ -15,6 +17,9 @@ from vald_guard.models import ollama
 from vald_guard.models.huggingface import HuggingFaceChat
 from vald_guard.settings import Settings
 from vald_guard.templates import defang
+
+OnPiece = Callable[[str], object]
+"""Is given each piece of an answer as it is written."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ def chat_model(model: str | BaseChatModel, settings: Settings) -> BaseChatModel:
         return model
     provider, _, name = model.partition(":")
     if provider == "hf" and name:
+        name = os.path.expanduser(name)  # noqa: PTH111  `Path` would respell a name on the hub on Windows.
         return HuggingFaceChat(model=name, max_tokens=settings.max_answer_tokens, tile_images=settings.tile_images)
     if provider == "ollama" and name:
         return ChatOllama(
@@ -57,33 +63,58 @@ def prepare(model: BaseChatModel, *, vision: bool) -> None:
         if vision:
             checkpoint.require_vision()
     elif isinstance(model, ChatOllama):
-        ollama.check_model(model, vision=vision)
+        with _explained(model):
+            ollama.check_model(model, vision=vision)
     elif vision and (getattr(model, "profile", None) or {}).get("image_inputs") is False:
         raise ModelError("The model is text-only and can't see images. Name a vision model.")
 
 
-def complete(model: BaseChatModel, messages: Sequence[MessageLikeRepresentation]) -> Reply:
+def complete(
+    model: BaseChatModel, messages: Sequence[MessageLikeRepresentation], on_piece: OnPiece | None = None
+) -> Reply:
     """One untraced call. Any failure is a `ModelError` whose message holds none of the model's or the user's text."""
-    is_ollama = isinstance(model, ChatOllama)
+    with tracing_context(enabled=False), _explained(model):
+        if isinstance(model, ChatOllama):
+            reply = _call(ollama.with_whole_prompts(model), messages, on_piece)
+            ollama.check_reply(model, reply)
+        else:
+            reply = _call(model, messages, on_piece)
+        text = reply.text.strip()
+    if not text:
+        raise ModelError("The model gave an empty answer. Try again, or raise `max_answer_tokens`.")
+    # A lone surrogate from a garbled stream couldn't be printed, embedded or written as JSON.
+    text = text.encode(errors="replace").decode()
+    return Reply(text, reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0)
+
+
+def look(model: BaseChatModel, image: Encoded, question: str, on_piece: OnPiece | None = None) -> str:
+    """Ask about one image, with no tools, history or system prompt."""
+    prepare(model, vision=True)
+    # OpenAI's block is the one shape that every LangChain integration takes.
+    picture = {"type": "image_url", "image_url": {"url": image.data_url}}
+    return complete(model, [HumanMessage([picture, {"type": "text", "text": defang(question)}])], on_piece).text
+
+
+def _call(model: BaseChatModel, messages: Sequence[MessageLikeRepresentation], on_piece: OnPiece | None) -> AIMessage:
+    config: RunnableConfig = {"tags": ["nostream"]}
+    if on_piece is None:
+        return model.invoke(messages, config)
+    pieces = []
+    for piece in model.stream(messages, config):
+        pieces.append(piece)
+        if piece.text:
+            on_piece(str(piece.text))
+    return pieces[0] + pieces[1:] if len(pieces) > 1 else pieces[0]
+
+
+@contextmanager
+def _explained(model: BaseChatModel) -> Iterator[None]:
     try:
-        with tracing_context(enabled=False), ollama.explained(model) if is_ollama else nullcontext():  # type: ignore[arg-type]
-            reply = model.invoke(messages, {"tags": ["nostream"]})
-            if isinstance(model, ChatOllama):
-                ollama.check_context(model, reply)
+        yield
     except ValdGuardError:
         raise
     except Exception as error:
         status = getattr(error, "status_code", None)
         cause = f"HTTP {status}" if isinstance(status, int) and status > 0 else type(error).__name__
-        raise ModelError(f"The call to the model failed ({cause}). Check its server, name and key.") from error
-    if not reply.text.strip():
-        raise ModelError("The model gave an empty answer. Try again, or raise `max_answer_tokens`.")
-    return Reply(reply.text.strip(), reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0)
-
-
-def look(model: BaseChatModel, image: Encoded, question: str) -> str:
-    """Ask about one image, with no tools, history or system prompt."""
-    prepare(model, vision=True)
-    # OpenAI's block is the one shape that every LangChain integration takes.
-    picture = {"type": "image_url", "image_url": {"url": image.data_url}}
-    return complete(model, [HumanMessage([picture, {"type": "text", "text": defang(question)}])]).text
+        known = ollama.explain(model, error) if isinstance(model, ChatOllama) else None
+        raise ModelError(known or f"The call to the model failed ({cause}). Check its server, name and key.") from error

@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 from vald_guard.errors import ModelError
@@ -28,6 +30,18 @@ def once(load: Callable[..., T]) -> Callable[..., T]:
     return loader
 
 
+def is_cached(name: str) -> bool:
+    """Whether a model's weights are in a folder or in the cache. Nothing is contacted."""
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Path(name)
+    if not folder.is_dir():
+        with suppress(ValueError):  # A name that the hub couldn't have.
+            config = try_to_load_from_cache(name, "config.json")
+            folder = Path(config).parent if isinstance(config, str) else folder
+    return any(file.suffix in (".safetensors", ".bin") for file in folder.glob("*"))
+
+
 def from_hub(load: Callable[..., Any], name: str, **options: Any) -> Any:
     """Call a `from_pretrained`-like loader. A cached model is used without touching the network."""
     from transformers.utils import logging
@@ -49,13 +63,15 @@ def from_hub(load: Callable[..., Any], name: str, **options: Any) -> Any:
 
 
 def _download(load: Callable[..., Any], name: str, options: dict[str, Any]) -> Any:
+    from huggingface_hub.errors import HFValidationError
+
     try:
         return load(name, **options)
-    except OSError as error:
-        raise ModelError(
-            f"The model '{name}' is not a folder, is not cached, and couldn't be downloaded from Hugging Face: "
-            "check its name and your connection, and run `hf auth login` if it is gated."
-        ) from error
-    except (ValueError, ImportError) as error:
+    except Exception as error:
+        if isinstance(error, OSError | HFValidationError) and not Path(name).is_dir():
+            raise ModelError(
+                f"The model '{name}' is not a folder, is not cached, and couldn't be downloaded from Hugging Face: "
+                "check its name and your connection, and run `hf auth login` if it is gated."
+            ) from error
         cause = " ".join(str(error).split())[:200]
         raise ModelError(f"The model '{name}' couldn't be loaded, so name another or mend this: {cause}") from error

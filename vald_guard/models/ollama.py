@@ -1,7 +1,6 @@
 """The ways in which an Ollama server fails, some of them silently."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import httpx
 import ollama
@@ -16,32 +15,50 @@ def _client(model: ChatOllama) -> ollama.Client:
     return model._client
 
 
-@contextmanager
-def explained(model: ChatOllama) -> Iterator[None]:
-    """Turn the client's errors into one sentence with the way out."""
-    try:
-        yield
-    except (ConnectionError, httpx.ConnectError) as error:
-        address = _client(model)._client.base_url.copy_with(userinfo=b"")
-        raise ModelError(
-            f"No Ollama server answers at {address}: start one with `ollama serve`, or set OLLAMA_HOST."
-        ) from error
-    except ollama.ResponseError as error:
-        if error.status_code != 404:
-            raise
-        raise ModelError(f"The Ollama server has no model '{model.model}'. Run `ollama pull {model.model}`.") from error
+class _WholePromptClient(ollama.Client):
+    """Adds the request field `truncate`, which the library has no argument for."""
+
+    def __init__(self, client: ollama.Client) -> None:
+        self._client = client._client
+
+    def _request(self, *args: Any, **kwargs: Any) -> Any:
+        kwargs["json"]["truncate"] = False
+        return super()._request(*args, **kwargs)
+
+
+def with_whole_prompts(model: ChatOllama) -> ChatOllama:
+    """A copy that refuses a prompt too long for the context. Ollama would drop its first turns and leave no trace."""
+    copy = model.model_copy()
+    copy._client = _WholePromptClient(_client(model))
+    return copy
+
+
+def address(model: ChatOllama) -> str:
+    return str(_client(model)._client.base_url.copy_with(userinfo=b""))
+
+
+def explain(model: ChatOllama, error: Exception) -> str | None:
+    """One sentence with the way out, for the client's errors that have one."""
+    if isinstance(error, ConnectionError | httpx.ConnectError | httpx.ConnectTimeout):
+        return f"No Ollama server answers at {address(model)}: start one with `ollama serve`, or set OLLAMA_HOST."
+    if isinstance(error, ollama.ResponseError) and error.status_code == 404:
+        return f"The Ollama server has no model '{model.model}'. Run `ollama pull {model.model}`."
+    if isinstance(error, ollama.ResponseError) and "exceeds the context length" in error.error:
+        return _too_long(model)
+    return None
 
 
 def check_model(model: ChatOllama, *, vision: bool) -> None:
     """Check from its metadata that the model exists and, if it must, can see: a text model ignores images."""
-    with explained(model):
-        capabilities = _client(model).show(model.model).capabilities
+    capabilities = _client(model).show(model.model).capabilities
     if vision and capabilities is not None and "vision" not in capabilities:
         raise ModelError(f"The Ollama model '{model.model}' is text-only and can't see images. Name a vision model.")
 
 
-def check_context(model: ChatOllama, reply: AIMessage) -> None:
-    """Ollama silently cuts a prompt that is too long, which shows only in its having filled the context."""
+def check_reply(model: ChatOllama, reply: AIMessage) -> None:
+    """Notice what Ollama doesn't report: an answer that broke off, and a prompt that an older server cut."""
+    if reply.response_metadata.get("done") is not True:
+        raise ModelError("The Ollama server stopped in the middle of its answer. Check its log, and try again.")
     read = reply.usage_metadata["input_tokens"] if reply.usage_metadata else 0
     if read < (model.num_ctx or 2048):  # No default context is shorter.
         return
@@ -49,7 +66,11 @@ def check_context(model: ChatOllama, reply: AIMessage) -> None:
     loaded = {entry.model: entry.context_length for entry in _client(model).ps().models}
     context = loaded.get(name) or model.num_ctx
     if context and read >= context:
-        raise ModelError(
-            f"The prompt is longer than the {context} tokens that Ollama gives '{model.model}', so it was cut: "
-            "shorten it, or raise `num_ctx` or OLLAMA_CONTEXT_LENGTH."
-        )
+        raise ModelError(_too_long(model))
+
+
+def _too_long(model: ChatOllama) -> str:
+    return (
+        f"The prompt is too long for the context that Ollama gives '{model.model}': "
+        "shorten it, or raise `num_ctx` or OLLAMA_CONTEXT_LENGTH."
+    )
