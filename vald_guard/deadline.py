@@ -71,6 +71,7 @@ class Deadline:
         return future.result()
 
     def run(self, work: Callable[[], T], what: str) -> T:
+        self.check(what)
         return self.result(self.start(work), what)
 
     def check(self, what: str) -> None:

@@ -69,6 +69,11 @@ class Settings(BaseSettings):
     shield_pool: Location | None = None
 
     @property
+    def arguments(self) -> dict[str, Any]:
+        """Keywords that give a `Guard` these settings. They hold the secret itself."""
+        return dict(self) | {"secret": self.secret and self.secret.get_secret_value()}
+
+    @property
     def limits(self) -> Limits:
         return Limits(max_bytes=self.max_bytes, max_pixels=self.max_pixels, allowed_hosts=self.allowed_hosts)
 

@@ -1,5 +1,6 @@
 """Running a Hugging Face checkpoint. Importing this imports torch and transformers."""
 
+import atexit
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from transformers import (
 from vald_guard.deadline import CURRENT, in_background
 from vald_guard.errors import ModelError
 from vald_guard.models.hardware import best_device, best_dtype
-from vald_guard.models.hub import from_hub
+from vald_guard.models.hub import EXIT_SECONDS, from_hub
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Checkpoint:
         special = [token for token in self.tokenizer.get_added_vocab() if len(token.strip()) > 1]
         self._special = re.compile("|".join(map(re.escape, special)) or r"(?!)")
         self._lock = threading.Lock()
+        self._exiting = False
+        atexit.register(self._stop)
 
     def require_vision(self) -> None:
         if not self.sees:
@@ -81,7 +84,7 @@ class Checkpoint:
         streamer = TextIteratorStreamer(self.tokenizer, skip_prompt=True, skip_special_tokens=True)
 
         def unwanted(*_: object, **__: object) -> bool:
-            return abandoned.is_set() or (deadline is not None and not deadline.remaining)
+            return self._exiting or abandoned.is_set() or (deadline is not None and not deadline.remaining)
 
         def run() -> tuple[int, int]:
             try:
@@ -120,6 +123,10 @@ class Checkpoint:
                 hidden = self.model.get_image_features(**pixels).last_hidden_state
                 vectors.append(hidden.float().flatten(0, -2).mean(0).cpu().numpy())
         return np.stack(vectors)
+
+    def _stop(self) -> None:
+        self._exiting = True
+        self._lock.acquire(timeout=EXIT_SECONDS)
 
     def _inputs(self, conversation: list[dict[str, Any]], images: list[Image.Image], tile_images: bool) -> Any:
         if images:

@@ -1,8 +1,9 @@
 """Loading from the Hugging Face hub or a folder."""
 
+import atexit
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,10 @@ from vald_guard.errors import ModelError
 
 # `from_pretrained` switches torch's process-wide default dtype while it works, so two loads can't overlap.
 LOADING = threading.RLock()
+
+EXIT_SECONDS = 10
+"""How long an exit waits for a background thread to leave torch, inside which it would abort the process."""
+atexit.register(LOADING.acquire, timeout=EXIT_SECONDS)
 
 T = TypeVar("T")
 
@@ -44,22 +49,33 @@ def is_cached(name: str) -> bool:
 
 def from_hub(load: Callable[..., Any], name: str, **options: Any) -> Any:
     """Call a `from_pretrained`-like loader. A cached model is used without touching the network."""
+    with LOADING:
+        # A cache that lacks a file is reported with many error types; the second try says what is wrong.
+        with suppress(Exception), _quiet(bars=False):
+            return load(name, local_files_only=True, **options)
+        with _quiet(bars=True):
+            return _download(load, name, options)
+
+
+@contextmanager
+def _quiet(*, bars: bool) -> Iterator[None]:
+    """No warnings, and no telemetry, which contacts the hub even for a cached model. The app's choices come back."""
+    from huggingface_hub import constants
     from transformers.utils import logging
 
-    with LOADING:
-        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
+    verbosity, no_telemetry = logging.get_verbosity(), constants.HF_HUB_DISABLE_TELEMETRY
+    hides_bars = logging.is_progress_bar_enabled() and not bars
+    logging.set_verbosity_error()
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    if hides_bars:
         logging.disable_progress_bar()
-        try:
-            return load(name, local_files_only=True, **options)
-        except Exception:  # A cache that lacks a file is reported with many error types; the retry says what is wrong.
-            if bars:
-                logging.enable_progress_bar()
-            return _download(load, name, options)
-        finally:
-            logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        constants.HF_HUB_DISABLE_TELEMETRY = no_telemetry
+        if hides_bars:
+            logging.enable_progress_bar()
 
 
 def _download(load: Callable[..., Any], name: str, options: dict[str, Any]) -> Any:

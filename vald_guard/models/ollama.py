@@ -33,14 +33,19 @@ def with_whole_prompts(model: ChatOllama) -> ChatOllama:
     return copy
 
 
-def address(model: ChatOllama) -> str:
-    return str(_client(model)._client.base_url.copy_with(userinfo=b""))
+def served_models(seconds: float) -> list[str]:
+    """The models on the server that OLLAMA_HOST names."""
+    client = ollama.Client(timeout=seconds)
+    try:
+        return [str(entry.model) for entry in client.list().models]
+    except Exception as error:  # Whatever else listens there can fail in any way.
+        raise ModelError(_no_server(client)) from error
 
 
 def explain(model: ChatOllama, error: Exception) -> str | None:
     """One sentence with the way out, for the client's errors that have one."""
     if isinstance(error, ConnectionError | httpx.ConnectError | httpx.ConnectTimeout):
-        return f"No Ollama server answers at {address(model)}: start one with `ollama serve`, or set OLLAMA_HOST."
+        return _no_server(_client(model))
     if isinstance(error, ollama.ResponseError) and error.status_code == 404:
         return f"The Ollama server has no model '{model.model}'. Run `ollama pull {model.model}`."
     if isinstance(error, ollama.ResponseError) and "exceeds the context length" in error.error:
@@ -67,6 +72,11 @@ def check_reply(model: ChatOllama, reply: AIMessage) -> None:
     context = loaded.get(name) or model.num_ctx
     if context and read >= context:
         raise ModelError(_too_long(model))
+
+
+def _no_server(client: ollama.Client) -> str:
+    address = client._client.base_url.copy_with(userinfo=b"")
+    return f"No Ollama server answers at {address}: start one with `ollama serve`, or set OLLAMA_HOST."
 
 
 def _too_long(model: ChatOllama) -> str:
