@@ -1,0 +1,1 @@
+"""The lab for the text screen: samples, fitting, shield training and evaluation."""
