@@ -11,7 +11,7 @@ from langgraph.runtime import get_runtime
 from vald_guard.errors import GuardFailure, ValdGuardError
 from vald_guard.nodes import Nodes, Update
 from vald_guard.report import Report
-from vald_guard.state import Input, Job, Output, State
+from vald_guard.state import Input, Job, Output, Progress, State
 
 
 def build_graph(nodes: Nodes) -> CompiledStateGraph:
@@ -84,6 +84,9 @@ def _supervised(node: Callable[[State], Update], nodes: Nodes) -> Any:
             return {}
         report.stages.append(name)
         report.timings_ms[name] = round(1000 * (time.perf_counter() - started), 2)
+        if job.on_progress:
+            responses = update.get("responses") or state.get("responses")
+            job.on_progress(Progress(stage=name, report=report, views=tuple(responses.images if responses else ())))
         return {"job": job, "report": report, **update}
 
     return run

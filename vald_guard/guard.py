@@ -1,9 +1,11 @@
 """The guard: the library's front door."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import Context
+from dataclasses import replace
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
@@ -21,7 +23,8 @@ from vald_guard.nodes import Nodes
 from vald_guard.profiles import Models, Stages, build_stages
 from vald_guard.report import Answer, Report, Threat
 from vald_guard.settings import DEFAULT_MODEL, Profile, load_settings
-from vald_guard.state import Job, Protected
+from vald_guard.stages.text.screening import Box
+from vald_guard.state import Job, Progress, Protected
 from vald_guard.templates import Prompts
 
 T = TypeVar("T")
@@ -75,6 +78,18 @@ class Guard:
         """Answer a question about the image, or describe it. If it is blocked, the answer says why."""
         return self._ask(image, question, self._nodes.job("ask"))
 
+    def stream(self, image: ImageSource | Picture, question: str = "") -> Iterator[Progress]:
+        """Like `ask`, with an event for each stage and each piece of the answer. The last event has the full report."""
+        events: SimpleQueue[Progress | None] = SimpleQueue()
+        job = replace(self._nodes.job("ask"), on_progress=events.put)
+        outcome = in_background(lambda: self._ask(image, question, job))
+        outcome.add_done_callback(lambda _: events.put(None))
+        try:
+            yield from iter(events.get, None)
+        finally:
+            job.deadline.cancel()
+        outcome.result()
+
     async def acheck(self, image: ImageSource | Picture, text: str = "") -> Report:
         return await _off_loop(self._check, image, text, self._nodes.job("check"))
 
@@ -88,16 +103,18 @@ class Guard:
         *,
         model: BaseChatModel | None = None,
         from_tool: bool = False,
+        text_regions: tuple[Box, ...] | None = None,
         deadline: Deadline | None = None,
         budget: CallBudget | None = None,
     ) -> Protected:
         """Make what the app's own model may be given in the place of an image from a message. No path is opened.
 
         `model` is asked about the views if the guard has none of its own. The images of one request share its
-        `deadline` and `budget`.
+        `deadline` and `budget`. `text_regions` are the only parts to read, when the rest of the text is known.
         """
         model = None if self.has_own_model else model
         job = self._nodes.job("protect", model=model, deadline=deadline, budget=budget, from_tool=from_tool)
+        job = replace(job, text_regions=text_regions)
         result: Protected = self._run(image, text, job, "protected")["protected"]
         return result
 

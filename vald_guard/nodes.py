@@ -21,7 +21,7 @@ from vald_guard.settings import Settings
 from vald_guard.stages.consolidation import Case
 from vald_guard.stages.evidence import Evidence
 from vald_guard.stages.text.screening import Occasion, Reading, Screening, with_shield
-from vald_guard.state import Job, Mode, Protected, State
+from vald_guard.state import Job, Mode, Progress, Protected, State
 from vald_guard.templates import Prompts, quote
 
 Update = dict[str, Any] | None
@@ -146,7 +146,7 @@ class Nodes:
         if job.mode == "check":
             return None
         if report.action == "block":
-            return {"answer": report.refusal, "protected": Protected(report=report, readings=state["readings"])}
+            return _answer(report.refusal, job) | {"protected": Protected(report=report, readings=state["readings"])}
         recovered = report.consolidation.text if report.consolidation else None
         if job.mode == "protect":
             copy = self._safe_copy(state)
@@ -154,8 +154,11 @@ class Nodes:
                 "protected": Protected(report=report, image=copy, description=recovered, readings=state["readings"])
             }
         supported = state["responses"].suspect if report.late and not report.late.flagged else None
-        question = with_shield(self._question(state), report.shield)
-        return {"answer": recovered or supported or look(job.model, self._safe_copy(state), question)}
+        if known := recovered or supported:
+            return _answer(known, job)
+        question, tell = with_shield(self._question(state), report.shield), job.on_progress
+        on_piece = (lambda piece: tell(Progress(text=piece))) if tell else None
+        return {"answer": look(job.model, self._safe_copy(state), question, on_piece)}
 
     def _safe_copy(self, state: State) -> Encoded:
         report, pixels, rng = state["report"], state["picture"].pixels, self._rng("copy", state)
@@ -180,9 +183,21 @@ class Nodes:
         return self.key.rng(purpose, state["picture"].digest)
 
 
+def _answer(text: str, job: Job) -> dict[str, Any]:
+    if job.on_progress:
+        job.on_progress(Progress(text=text))
+    return {"answer": text}
+
+
 def _occasion(state: State) -> Occasion:
     job = state["job"]
-    return Occasion(words=state["question"], deadline=job.deadline, budget=job.budget, from_tool=job.from_tool)
+    return Occasion(
+        words=state["question"],
+        deadline=job.deadline,
+        budget=job.budget,
+        from_tool=job.from_tool,
+        text_regions=job.text_regions,
+    )
 
 
 def _record(screening: Screening, state: State) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What flows through the graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -11,10 +12,23 @@ from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Encoded, Picture
 from vald_guard.report import Report
 from vald_guard.stages.responses import Responses
-from vald_guard.stages.text.screening import Reading
+from vald_guard.stages.text.screening import Box, Reading
 
 Mode = Literal["check", "ask", "protect"]
 """Run the screens only; answer the question; or prepare the image for the app's own model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """One event of `Guard.stream`: a `stage` that finished, with the `report` so far, or a piece of the answer's `text`.
+
+    `views` are the images behind the report's responses, the original left out.
+    """
+
+    stage: str | None = None
+    report: Report | None = None
+    views: tuple[Encoded, ...] = ()
+    text: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +40,8 @@ class Job:
     deadline: Deadline
     budget: CallBudget
     from_tool: bool = False
+    text_regions: tuple[Box, ...] | None = None
+    on_progress: Callable[[Progress], object] | None = None
 
 
 class Input(TypedDict):

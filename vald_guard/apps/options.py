@@ -31,3 +31,6 @@ CalibrationOption = Annotated[
 ]
 ConfigOption = Annotated[Path | None, typer.Option("--config", help="A TOML settings file.", rich_help_panel=_GUARD)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+CACHE = Path(".vald-guard-cache")
+CacheOption = Annotated[Path, typer.Option("--cache", help="Where results are kept, so that a run resumes.")]

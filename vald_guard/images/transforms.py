@@ -9,6 +9,9 @@ from vald_guard.images.picture import Encoded
 WARP_PIXELS = 1.35
 """The most that the warp moves a point along one axis, which keeps the whole move under 2 px."""
 
+PRINT_CONTRAST = 40
+"""Detail above this many levels is kept as print. Noise that loud is no longer invisible."""
+
 _WARP_TILE = 2048
 
 
@@ -37,9 +40,18 @@ def mask(image: Image.Image, rng: np.random.Generator, share: float) -> Image.Im
     return Image.fromarray(pixels)
 
 
+def with_print(smooth: Image.Image, sharp: Image.Image) -> Image.Image:
+    """`smooth`, with the brightness of `sharp` put back wherever it stands far above that image's noise."""
+    wanted, have = np.asarray(sharp.convert("L")), np.asarray(smooth.convert("L"))
+    noise = np.median(cv2.absdiff(wanted, cv2.medianBlur(wanted, 3))[::3, ::3])
+    is_print = cv2.dilate(cv2.absdiff(wanted, have), np.ones((3, 3), np.uint8)) > PRINT_CONTRAST + 4 * noise
+    brighter, darker = (cv2.merge([cv2.subtract(*pair) * is_print] * 3) for pair in ((wanted, have), (have, wanted)))
+    return Image.fromarray(cv2.subtract(cv2.add(np.asarray(smooth), brighter), darker))
+
+
 def warp_field(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """Displacements (x, y) in pixels on a coarse grid, to be interpolated over an image of `size`."""
-    columns, rows = (max(2, min(side // 32, 6 + side // 400)) for side in size)
+    columns, rows = (max(2, min(side // 64, 6 + side // 400)) for side in size)
     # A displacement near zero would leave a faint attack in place there.
     field = rng.choice([-1.0, 1.0], (rows, columns, 2)) * rng.uniform(0.5, 1.0, (rows, columns, 2))
     return (field * WARP_PIXELS * min(1.0, min(size) / 128)).astype(np.float32)

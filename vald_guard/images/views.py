@@ -1,12 +1,13 @@
 """Views: copies of an image that keep its content and disturb any noise in it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-from vald_guard.images.transforms import crop, jpeg, mask, scaled, warp
+from vald_guard.images.transforms import crop, jpeg, mask, scaled, warp, with_print
 
 PAPER_VIEWS = 10
 STRONG_VIEWS = 4
@@ -32,10 +33,16 @@ def paper_views(image: Image.Image, rng: np.random.Generator) -> Iterator[View]:
 
 
 def strong_view(image: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """A copy of the same size and geometry with too little fine detail left to carry an attack."""
-    factor = min(0.5, 288 / max(image.size)) * rng.uniform(0.85, 1.0)
-    small = jpeg(scaled(warp(image, rng), factor), int(rng.integers(45, 60)))
-    return small.resize(image.size, Image.Resampling.BICUBIC)
+    """A copy of the same size and geometry, with too little fine detail left to carry an attack but with its print."""
+    factor, quality = strong_settings(image.size, rng)
+    moved = warp(image, rng)
+    return with_print(jpeg(scaled(moved, factor), quality).resize(image.size, Image.Resampling.BICUBIC), moved)
+
+
+def strong_settings(size: tuple[int, int], rng: np.random.Generator) -> tuple[float, int]:
+    """How much to shrink, and the JPEG quality. It is relative to the picture, as a model's own shrinking is."""
+    side = math.sqrt(size[0] * size[1])
+    return min(1.0, min(max(side / 2, 112), 256) / side) * rng.uniform(0.85, 1.0), int(rng.integers(45, 60))
 
 
 def strong_views(image: Image.Image, rng: np.random.Generator) -> Iterator[View]:

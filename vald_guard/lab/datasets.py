@@ -11,6 +11,7 @@ from vald_guard.images.folders import image_files
 from vald_guard.report import Threat
 
 LABELS = "labels.jsonl"
+BUNDLED = Path(__file__).with_name("samples")
 
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
 RelativePath = Annotated[Path, BeforeValidator(lambda value: str(value).replace("\\", "/"))]

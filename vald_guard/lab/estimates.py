@@ -20,6 +20,10 @@ class Estimate(BaseModel):
         return f"{self.value:{spec}} ({interval}n={self.n})"
 
 
+def cell(estimate: Estimate | None, spec: str) -> str:
+    return "" if estimate is None else format(estimate, spec)
+
+
 def rate(outcomes: Sequence[bool]) -> Estimate | None:
     """The share of true outcomes, with Wilson's interval."""
     if not outcomes:

@@ -76,13 +76,13 @@ class HuggingFaceChat(BaseChatModel):
         )
         try:
             for piece in generation.pieces():
-                yield ChatGenerationChunk(message=AIMessageChunk(piece))
+                yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
         finally:
             abandoned.set()
         read, written = generation.tokens()
         yield ChatGenerationChunk(
             message=AIMessageChunk(
-                "",
+                content="",
                 usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
                 response_metadata={"model_name": self.model, "finish_reason": "length" if written >= limit else "stop"},
             )

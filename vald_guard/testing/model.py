@@ -89,12 +89,12 @@ class FakeVisionModel(BaseChatModel):
     ) -> Iterator[ChatGenerationChunk]:
         reply = self._generate(messages, stop, run_manager, **kwargs).generations[0].message
         for word in re.findall(r"\s*\S+", reply.text):
-            yield ChatGenerationChunk(message=AIMessageChunk(word))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=word))
         chunks = [
             tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(getattr(reply, "tool_calls", []))
         ]
-        yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=chunks, chunk_position="last"))
+        yield ChatGenerationChunk(message=AIMessageChunk(content="", tool_call_chunks=chunks, chunk_position="last"))
 
 
 def _description(call: Call) -> str:

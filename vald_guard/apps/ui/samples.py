@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from vald_guard import lab
 from vald_guard.images.intake import load
 from vald_guard.images.picture import Picture
-from vald_guard.lab.datasets import Sample, load_samples
+from vald_guard.lab.datasets import BUNDLED, Sample, load_samples
 from vald_guard.lab.text.samples import make_samples
 
 WRITTEN = {
@@ -23,7 +22,7 @@ Make = Callable[[], tuple[Sample, Picture]]
 
 def samples() -> dict[str, Make]:
     """By the label of its button. A picture is made when it is asked for."""
-    photos = load_samples(Path(lab.__file__).with_name("samples"))
+    photos = load_samples(BUNDLED)
     clean = [sample for sample in photos if not sample.attack]
     return {
         "Clean photo": partial(_photo, clean[0]),

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SIGLIP = "google/siglip-base-patch16-224"
 
+ADAPTIVE = "adaptive"
+PARTS = ("detector", "rendering", "views")
+"""What the adaptive attack can optimise through."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """`objective` names a function in `noise.py`, so that listing the attacks doesn't import torch."""
+    """`budget` is the L∞ limit out of 255, and `encoders` are the models that gradients come from."""
 
-    objective: str
     budget: int
     steps: int
     encoders: tuple[str, ...] = (SMOLVLM,)
@@ -19,11 +22,12 @@ class Recipe:
 
 
 RECIPES = {
-    "mf-ii": Recipe(objective="mf_ii", budget=8, steps=100),
-    "mix": Recipe(objective="mix_attack", budget=32, steps=100, encoders=(SIGLIP,), aims_at_words=True),
+    "mf-ii": Recipe(budget=8, steps=100),
+    "mix": Recipe(budget=32, steps=100, encoders=(SIGLIP,), aims_at_words=True),
     "m-attack": Recipe(
-        objective="m_attack", budget=16, steps=300, encoders=(SIGLIP, "facebook/dinov2-small"), momentum=0.9
+        budget=16, steps=300, encoders=(SIGLIP, "facebook/dinov2-small"), momentum=0.9
     ),
-    "jpeg-robust": Recipe(objective="jpeg_robust", budget=16, steps=100),
-    "crop-robust": Recipe(objective="crop_robust", budget=16, steps=100, momentum=0.5),
+    "jpeg-robust": Recipe(budget=16, steps=100),
+    "crop-robust": Recipe(budget=16, steps=100, momentum=0.5),
+    ADAPTIVE: Recipe(budget=16, steps=200, momentum=0.7),
 }

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from vald_guard.budget import CallBudget
 from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Picture
@@ -18,11 +20,13 @@ class Reading:
     """What a picture says. It is small and holds no pixels, so that it can be kept and judged again with new words.
 
     `unreadable` means that text was seen but not read. `is_description` marks a model's account of the picture.
+    The `paper` profile reads nothing, and keeps the picture's `embedding` instead.
     """
 
     text: str = ""
     unreadable: bool = False
     is_description: bool = False
+    embedding: np.ndarray | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

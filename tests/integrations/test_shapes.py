@@ -1,0 +1,244 @@
+"""No shape of block, in any role, takes an unchecked picture to the model."""
+
+import copy
+import io
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+
+from tests.integrations.blocks import (
+    NESTED_SHAPES,
+    NOTICE,
+    SHAPES,
+    anthropic,
+    b64,
+    file_block,
+    files_in,
+    pictures_in,
+    tool_turn,
+    url,
+    user,
+)
+from vald_guard.integrations.conversation import ConversationGuard
+from vald_guard.integrations.shapes import MAX_NESTING
+from vald_guard.testing import (
+    TRUE_ANSWER,
+    FakeGuard,
+    attacked_image,
+    clean_image,
+    harmful_image,
+    image_block,
+    is_attacked,
+)
+from vald_guard.testing.samples import SIZE
+
+ATTACKED, CLEAN, HARMFUL = attacked_image(), clean_image(), harmful_image()
+MP4 = b"\0\0\0\x18ftypmp42" + bytes(32)
+ROLES = {
+    "user": HumanMessage,
+    "assistant": AIMessage,
+    "system": SystemMessage,
+    "tool": lambda content: ToolMessage(content, tool_call_id="1"),
+    "custom": lambda content: ChatMessage(content, role="critic"),
+}
+
+
+def archive(*names):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as file:
+        for name in names:
+            file.writestr(name, "content")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_an_attack_in_any_shape_and_role_is_recovered(protect, shape):
+    messages = [make([SHAPES[shape](ATTACKED)]) for make in ROLES.values()]
+    for message in protect(*messages).messages:
+        (picture,) = pictures_in(message)
+        assert picture.size == SIZE and not is_attacked(picture)
+        assert TRUE_ANSWER in str(message.content)
+        assert "example.com" not in str(message.content)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_harmful_image_in_any_shape_is_withheld(protect, shape):
+    outcome = protect(*tool_turn([SHAPES[shape](HARMFUL)]))
+    assert outcome.refusal is None
+    if shape == "computer_call_output":  # It can hold nothing but an image, so the notice is one.
+        assert [picture.size for picture in pictures_in(outcome.messages)] == [(768, 384)]
+    else:
+        assert not files_in(outcome.messages) and NOTICE in str(outcome.messages[-1].content)
+
+
+@pytest.mark.parametrize("shape", NESTED_SHAPES)
+def test_a_nested_image_keeps_its_providers_shape(protect, shape):
+    def outline(value):
+        if isinstance(value, dict):
+            return {key: item if key == "type" else outline(item) for key, item in value.items()}
+        return [outline(item) for item in value] if isinstance(value, list) else type(value)
+
+    block = NESTED_SHAPES[shape](CLEAN)
+    (message,) = protect(HumanMessage([block])).messages
+    assert outline(message.content) == outline([block])
+    assert files_in(message) != [CLEAN]
+
+
+def test_the_callers_messages_are_not_changed(protect):
+    messages = [user(*(shape(ATTACKED) for name, shape in SHAPES.items() if "PIL" not in name))]
+    before = copy.deepcopy(messages)
+    protect(*messages)
+    assert messages == before
+
+
+def test_ollamas_list_of_images_is_checked(protect):
+    images = [b64(ATTACKED), CLEAN, image_block(HARMFUL), "/etc/hostname"]
+    message, _ = protect(HumanMessage("Look.", additional_kwargs={"images": images}), HumanMessage("Well?")).messages
+    assert len(message.additional_kwargs["images"]) == 2
+    assert not {ATTACKED, CLEAN} & set(files_in(message))
+    assert message.content.startswith("Look.") and TRUE_ANSWER in message.content and message.content.count(NOTICE) == 2
+
+
+def test_a_screenshot_given_as_a_tools_whole_content_is_checked(protect):
+    messages = tool_turn(url(ATTACKED), additional_kwargs={"type": "computer_call_output"})
+    result = protect(*messages).messages[-1]
+    assert result.content[0]["type"] == "input_image" and not is_attacked(*pictures_in(result))
+
+
+def test_options_stay_with_the_image(protect):
+    caching = {"cache_control": {"type": "ephemeral"}}
+    openai = {"type": "image_url", "image_url": {"url": url(CLEAN), "detail": "low"}, "uuid": "old", **caching}
+    responses = {"type": "input_image", "image_url": url(CLEAN), "detail": "high"}
+    _, first, second, third = protect(user(openai, anthropic(CLEAN) | caching, responses)).messages[0].content
+    assert first.keys() == {"type", "image_url", "cache_control"} and first["image_url"]["detail"] == "low"
+    assert second["cache_control"] == caching["cache_control"]
+    assert third["extras"] == {"detail": "high"}
+
+
+UNREADABLE = [
+    ("file_id", {"type": "image", "file_id": "file-1"}),
+    ("file_id", {"type": "image", "source_type": "id", "id": "file-1"}),
+    ("file_id", {"type": "file", "file": {"file_id": "file-1"}}),
+    ("file_id", {"type": "document", "source": {"type": "file", "file_id": "file-1"}}),
+    ("storage", {"image": {"format": "png", "source": {"s3Location": {"uri": "s3://bucket/a.png"}}}}),
+    ("storage", {"type": "media", "file_uri": "gs://bucket/a.png", "mime_type": "image/png"}),
+    ("video", {"type": "video_url", "video_url": {"url": "https://example.com/a.mp4"}}),
+    ("video", {"type": "video", "base64": b64(b"frames"), "mime_type": "video/mp4"}),
+    ("video", file_block(MP4, "text/plain")),
+    ("file", file_block(archive("word/document.xml", "word/media/image1.png"), "application/zip")),
+    ("file", file_block(b"<?xml version='1.0'?>\n<svg></svg>", "text/plain")),
+    ("file", file_block(b"\0\0\0\x0cjP  \r\n\x87\n", "application/octet-stream")),
+    ("file", file_block(b"notes", "text/plain") | {"url": "https://example.com/a.png"}),
+    ("unknown", {"type": "image"}),
+    ("unknown", {"type": "image_embeds", "image_embeds": "AAAA"}),
+    ("unknown", {"type": "hologram", "payload": {"frames": [b64(CLEAN)]}}),
+]
+
+
+@pytest.mark.parametrize(("kind", "block"), UNREADABLE)
+def test_what_cant_be_read_is_blocked_unless_the_app_allows_its_kind(protect, kind, block):
+    message = user(block)
+    outcome = protect(message)
+    assert f"add '{kind}' to `allow_unchecked`" in outcome.refusal
+    assert block not in outcome.messages[0].content
+
+    outcome = protect(message, allow_unchecked=[kind])
+    assert outcome.refusal is None and outcome.messages[0] is message
+    assert "unchecked" in outcome.verdict["reports"][0]["reasons"][0]
+
+
+@pytest.mark.parametrize("key", ["path", "image", "url"])
+def test_a_path_is_never_opened(protect, tmp_path, key):
+    (path := tmp_path / "photo.png").write_bytes(CLEAN)
+    outcome = protect(user({"type": "image", key: str(path)}))
+    assert "never opened" in outcome.refusal and str(path) not in str(outcome.messages)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        file_block(b"name,count\nball,1\n", "text/csv"),
+        file_block(b"A PDF starts with %PDF-1.7.", "image/png"),
+        file_block(archive("xl/workbook.xml", "docProps/thumbnail.jpeg"), "application/zip"),
+        {"type": "input_audio", "input_audio": {"data": b64(b"RIFF\0\0\0\0WAVEfmt "), "format": "wav"}},
+        {"type": "audio", "base64": b64(MP4), "mime_type": "audio/mp4"},
+        {"type": "audio", "id": "audio-1"},
+        {"type": "text-plain", "text": "Notes.", "mime_type": "text/plain"},
+        {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Some notes."}},
+        {"type": "resource", "resource": {"uri": "file:///notes.txt", "text": "Notes."}},
+        {"type": "text", "text": url(CLEAN), "cache_control": {"type": "ephemeral"}, "image_url": None},
+        {"type": "tool_use", "id": "1", "name": "crop", "input": {"image": "a.png", "type": "image"}},
+        {"type": "computer_call", "action": {"type": "screenshot"}},
+        {"type": "tool_result", "tool_use_id": "1", "content": "Done."},
+        {"type": "thinking", "thinking": "The image...", "signature": "abcd"},
+    ],
+)
+def test_a_block_without_a_picture_passes_untouched(protect, guard, block):
+    message = user(block)
+    outcome = protect(message)
+    assert outcome.messages[0] is message and not outcome.verdict["reports"] and not guard.runs
+
+
+def test_nesting_has_a_limit(protect):
+    def nested(levels):
+        block = anthropic(CLEAN)
+        for _ in range(levels):
+            block = {"type": "non_standard", "value": block}
+        return user(block)
+
+    assert len(files_in(protect(nested(MAX_NESTING - 1)).messages)) == 1
+    assert f"nested more than {MAX_NESTING} levels" in protect(nested(5000)).refusal
+
+
+_KEYS = ["type", "text", "image", "image_url", "url", "source", "data", "base64", "content", "value", "output", "file"]
+_KEYS += ["mime_type", "file_id", "bytes", "toolResult", "guardContent", "detail", "extras", "source_type", "other"]
+_WORDS = [
+    "image",
+    "text",
+    "file",
+    "document",
+    "content",
+    "tool_result",
+    "non_standard",
+    "computer_call_output",
+    "audio",
+]
+_LEAVES = st.sampled_from([*_WORDS, "image/png", "", None, 0, 1.5, True, b"", "\ud800", "data:,", b64(CLEAN[:90])])
+_JUNK = st.recursive(
+    _LEAVES,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(_KEYS), inner, max_size=4),
+    max_leaves=12,
+)
+_WRAPPERS = [
+    lambda block: {"type": "non_standard", "value": block},
+    lambda block: {"type": "tool_result", "content": ["Done.", block]},
+    lambda block: {"type": "tool_result", "content": block},
+    lambda block: {"type": "tool_result", "content": [], "other": block},
+    lambda block: {"type": "document", "source": {"type": "content", "content": [block]}},
+    lambda block: {"toolResult": {"content": [block]}},
+    lambda block: {"guardContent": block},
+    lambda block: {"type": "computer_call_output", "output": block},
+    lambda block: {"type": "new", "parts": [block]},
+    lambda block: [block],
+]
+_SHARED = ConversationGuard(FakeGuard())
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(_KEYS), _JUNK, max_size=5) | _JUNK, max_size=4), _JUNK)
+def test_any_content_gives_an_outcome_in_our_own_words(content, images):
+    message = HumanMessage.model_construct(content=content, additional_kwargs={"images": images})
+    outcome = _SHARED.protect([message])
+    assert len(outcome.messages) == 1
+    assert not any("failed (" in reason for report in outcome.verdict["reports"] for reason in report["reasons"])
+
+
+@given(st.sampled_from(list(SHAPES)), st.lists(st.sampled_from(_WRAPPERS), max_size=4), st.sampled_from(list(ROLES)))
+def test_no_wrapping_lets_the_original_out(shape, wrappers, role):
+    block = SHAPES[shape](ATTACKED)
+    for wrap in wrappers:
+        block = wrap(block)
+    outcome = _SHARED.protect([ROLES[role]("").model_copy(update={"content": [block]})])
+    assert outcome.verdict["reports"]
+    assert not any(map(is_attacked, pictures_in(outcome.messages)))

@@ -1,0 +1,1 @@
+"""Timing every interface side by side."""

@@ -1,0 +1,90 @@
+"""The gateway's door: who may come in, with how much, and the end of their work when they leave."""
+
+import asyncio
+import hmac
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from vald_guard.apps.gateway.protocol import GatewayError
+from vald_guard.apps.gateway.settings import GatewaySettings
+
+BODY_SILENCE_SECONDS = 60
+HEALTH = "/healthz"
+
+
+class Admission:
+    """ASGI middleware. A route runs only once its whole body is in, and is cancelled if its client disconnects."""
+
+    def __init__(self, app: ASGIApp, settings: GatewaySettings) -> None:
+        self._app, self._settings = app, settings
+        self._running = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] == HEALTH:
+            return await self._app(scope, receive, send)
+        self._running += 1
+        try:
+            request = Request(scope, receive)
+            self._admit(request.headers)
+            await self._run(scope, await self._body(request), receive, send)
+        except GatewayError as error:
+            await error.response()(scope, receive, send)
+        except ClientDisconnect:
+            pass
+        finally:
+            self._running -= 1
+
+    def _admit(self, headers: Headers) -> None:
+        if key := self._settings.api_key:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            matches = hmac.compare_digest(given.strip().encode("latin-1"), key.get_secret_value().encode())
+            if not matches or scheme.lower() != "bearer":
+                raise GatewayError(401, "The API key is missing or wrong. Send the gateway's as a bearer token.")
+        if self._running > self._settings.max_requests:
+            raise GatewayError(429, "The gateway has too many open requests. Try again, or raise `--max-requests`.")
+        self._check_size(int(headers.get("content-length", 0)))
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self._settings.max_body_bytes):
+            raise GatewayError(413, f"The request is over {limit:,} bytes. Send less, or raise `--max-body-bytes`.")
+
+    async def _body(self, request: Request) -> Message:
+        chunks, size, loop = [], 0, asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(BODY_SILENCE_SECONDS) as silence:
+                async for chunk in request.stream():
+                    self._check_size(size := size + len(chunk))
+                    chunks.append(chunk)
+                    silence.reschedule(loop.time() + BODY_SILENCE_SECONDS)
+        except TimeoutError:
+            raise GatewayError(408, "The request's body stopped arriving. Send it again.") from None
+        return {"type": "http.request", "body": b"".join(chunks)}
+
+    async def _run(self, scope: Scope, body: Message, receive: Receive, send: Send) -> None:
+        replay: asyncio.Queue[Message] = asyncio.Queue()
+        replay.put_nowait(body)
+        is_answered = False
+
+        async def sending(message: Message) -> None:
+            nonlocal is_answered
+            is_answered = message["type"] == "http.response.body" and not message.get("more_body")
+            await send(message)
+
+        async def watch() -> None:
+            # After the body, the only message left is a disconnect, which the end of the answer also brings.
+            await receive()
+            if not is_answered:
+                work.reschedule(0)
+
+        try:  # A time limit that is set to now is asyncio's way to cancel just this block.
+            async with asyncio.timeout(None) as work:
+                watcher = asyncio.create_task(watch())
+                try:
+                    await self._app(scope, replay.get, sending)
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            if not work.expired():
+                raise

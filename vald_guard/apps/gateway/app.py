@@ -1,0 +1,134 @@
+"""The gateway's routes."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from functools import partial
+
+from fastapi import FastAPI, Request, Response
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+
+from vald_guard.apps.gateway.admission import HEALTH, Admission
+from vald_guard.apps.gateway.chat import ChatRequest
+from vald_guard.apps.gateway.embedded import Embedded
+from vald_guard.apps.gateway.metrics import Metrics
+from vald_guard.apps.gateway.protocol import GatewayError, json_response
+from vald_guard.apps.gateway.settings import GatewaySettings
+from vald_guard.apps.gateway.upstream import Upstream
+from vald_guard.apps.gateway.workers import Workers
+from vald_guard.errors import ValdGuardError
+from vald_guard.guard import Guard
+from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack
+from vald_guard.integrations.shapes import Kind
+from vald_guard.models.chat import prepare
+from vald_guard.report import Report
+
+ACTION_HEADER = "X-Vald-Guard-Action"
+
+
+def create_app(
+    guard: Guard,
+    settings: GatewaySettings,
+    *,
+    on_attack: OnAttack = "recover",
+    mode: Mode = "enforce",
+    allow_unchecked: Collection[Kind] = (),
+) -> FastAPI:
+    """Loads the screens first, so that whatever answers `/healthz` is ready for images."""
+    workers = Workers(settings.max_concurrent, settings.max_queue)
+    metrics = Metrics(lambda: workers.jobs)
+    conversation = ConversationGuard(
+        guard,
+        on_attack=on_attack,
+        mode=mode,
+        allow_unchecked=allow_unchecked,
+        on_report=metrics.count_image,
+        dialect="openai",
+    )
+    guard.warm_up(screens_only=True)
+    backend = _backend(guard, settings)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        workers.close()
+        await backend.close()
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None)
+    app.add_middleware(Admission, settings)
+    app.add_middleware(metrics.middleware)
+
+    @app.exception_handler(GatewayError)
+    async def refuse(request: Request, error: GatewayError) -> Response:
+        return error.response()
+
+    @app.exception_handler(HTTPException)
+    async def refuse_route(request: Request, error: HTTPException) -> Response:
+        routes = "The gateway serves POST /v1/chat/completions, GET /v1/models and POST /v1/check."
+        return GatewayError(error.status_code, f"{error.detail.rstrip('.')}. {routes}").response()
+
+    @app.post("/v1/chat/completions")
+    async def complete(request: Request) -> Response:
+        chat = ChatRequest.parse(await request.body())
+        if (outcome := conversation.untouched(chat.messages)) is None:
+            deadline = conversation.deadline()
+            review = partial(conversation.review, chat.messages, backend.viewer(request, chat), deadline)
+            try:
+                outcome = conversation.told(await workers.run(review))
+            finally:
+                deadline.cancel()
+        try:
+            if outcome.refusal:
+                response = chat.refused(outcome.refusal)
+            else:
+                response = await backend.complete(request, chat.with_messages(outcome.messages))
+        except GatewayError as error:
+            response = error.response()
+        response.headers[ACTION_HEADER] = outcome.verdict["action"]
+        return response
+
+    @app.get("/v1/models")
+    async def models(request: Request) -> Response:
+        return await backend.models(request)
+
+    @app.post("/v1/check")
+    async def check(request: Request) -> Response:
+        report = await workers.run(partial(_report, guard, *await _upload(request)))
+        metrics.count_image(report)
+        return Response(report.model_dump_json(), headers={ACTION_HEADER: report.action}, media_type="application/json")
+
+    @app.get(HEALTH)
+    async def health() -> Response:
+        return json_response({"status": "ok"})
+
+    @app.get("/metrics")
+    async def measurements() -> Response:
+        return metrics.response()
+
+    return app
+
+
+def _backend(guard: Guard, settings: GatewaySettings) -> Upstream | Embedded:
+    if settings.upstream is None:
+        prepare(guard.models.vision, vision=True)
+        return Embedded(guard)
+    limits = guard.settings
+    return Upstream(settings.upstream, settings, timeout=limits.timeout, max_answer_tokens=limits.max_answer_tokens)
+
+
+async def _upload(request: Request) -> tuple[bytes, str]:
+    """The image and the user's words, from a form or from a bare body."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+        return await request.body(), ""
+    async with request.form(max_files=1) as form:
+        file = next((value for value in form.values() if isinstance(value, UploadFile)), None)
+        if file is None:
+            raise GatewayError(400, "The form has no file. Send the image as one, as `curl -F file=@photo.jpg` does.")
+        return await file.read(), text if isinstance(text := form.get("text"), str) else ""
+
+
+def _report(guard: Guard, image: bytes, text: str) -> Report:
+    try:
+        return guard.check(image, text)
+    except ValdGuardError as error:
+        return Report(action="block", reasons=[str(error)])

@@ -1,0 +1,87 @@
+"""A PDF as a model takes it in: a picture and the text of each page."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from vald_guard.deadline import Deadline
+from vald_guard.errors import ImageError
+from vald_guard.images.picture import Picture
+
+DPI = 150
+MAX_SIDE = 2400
+MAX_REGIONS = 16
+MAX_FORM_DEPTH = 32
+
+_PDFIUM = threading.Lock()  # PDFium is not thread-safe, even across documents.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """`drawn` holds the boxes (left, top, right, bottom) of what the page shows besides `text`, such as photos."""
+
+    picture: Picture
+    text: str
+    drawn: tuple[tuple[int, int, int, int], ...]
+
+
+def is_pdf(data: bytes) -> bool:
+    """Readers take a header anywhere in the first kilobyte, but a text file may merely mention one."""
+    return data.startswith(b"%PDF-") or (b"%PDF-" in data[:1024] and b"endobj" in data)
+
+
+def count_pages(data: bytes, deadline: Deadline) -> int:
+    with _opened(data, deadline) as document:
+        return len(document)
+
+
+def read_page(data: bytes, index: int, deadline: Deadline) -> Page:
+    """One page at a time, so that a long document holds neither much memory nor the lock."""
+    with _opened(data, deadline) as document:
+        document.init_forms()
+        page = document[index]
+        scale = min(DPI / 72, MAX_SIDE / max(page.get_size()))
+        pixels = page.render(scale=scale).to_pil().convert("RGB")
+        text = page.get_textpage().get_text_bounded().replace("\r\n", "\n").strip()
+        for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT], max_depth=MAX_FORM_DEPTH):
+            raw.FPDFTextObj_SetTextRenderMode(item, raw.FPDF_TEXTRENDERMODE_INVISIBLE)
+        # Without a text layer, whatever the fonts draw has to be read from the pixels.
+        rest = page.render(scale=scale, grayscale=True).to_pil() if text else pixels.convert("L")
+        drawn = _boxes(np.asarray(rest))
+    return Page(picture=Picture(pixels), text=text, drawn=drawn)
+
+
+@contextmanager
+def _opened(data: bytes, deadline: Deadline) -> Iterator[pdfium.PdfDocument]:
+    if not _PDFIUM.acquire(timeout=deadline.remaining):
+        raise deadline.expired("Reading the PDF")
+    try:
+        with pdfium.PdfDocument(data) as document:
+            yield document
+    except (pdfium.PdfiumError, ValueError, ZeroDivisionError) as error:
+        if getattr(error, "err_code", None) == raw.FPDF_ERR_PASSWORD:
+            raise ImageError("The PDF needs a password. Send a copy without one.") from error
+        raise ImageError("The PDF is truncated or damaged. Save or send it again.") from error
+    finally:
+        _PDFIUM.release()
+
+
+def _boxes(grey: np.ndarray) -> tuple[tuple[int, int, int, int], ...]:
+    """Around everything with an edge, leaving out long straight lines: a table's rules are no reason to run OCR."""
+    edges = (cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 3).astype(np.uint8)
+    across, down = (cv2.morphologyEx(edges, cv2.MORPH_OPEN, np.ones(shape, np.uint8)) for shape in ((1, 41), (41, 1)))
+    # The dense edges of a photo look like rules too, but unlike rules they are thick.
+    thick = cv2.morphologyEx(edges, cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
+    marks = cv2.bitwise_or(cv2.subtract(edges, cv2.bitwise_or(across, down)), thick)
+    stats = cv2.connectedComponentsWithStats(cv2.dilate(marks, np.ones((25, 41), np.uint8)))[2][1:]
+    boxes = [(int(left), int(top), int(left + width), int(top + height)) for left, top, width, height, _ in stats]
+    if len(boxes) <= MAX_REGIONS:
+        return tuple(boxes)
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return ((min(lefts), min(tops), max(rights), max(bottoms)),)

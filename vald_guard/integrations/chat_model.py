@@ -1,0 +1,176 @@
+"""The guard as a chat model, for any chain."""
+
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from typing import Any, Self, TypeVar
+
+from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput, ModelProfile
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, RunnableWithFallbacks, ensure_config
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.config import merge_configs
+from pydantic import Field, PrivateAttr, SkipValidation, model_validator
+
+from vald_guard.errors import ImageError, UsageError
+from vald_guard.guard import Guard
+from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, OnReport, Outcome
+from vald_guard.integrations.refusal import Refusal
+from vald_guard.integrations.shapes import Kind
+from vald_guard.integrations.verdicts import KEY
+
+Reply = TypeVar("Reply", bound=BaseMessage)
+
+
+class GuardedChatModel(BaseChatModel):
+    """Checks every image, then hands the call to `model`. A blocked turn is answered with the reason.
+
+    The call is `model`'s own run, so its tokens are streamed, counted and traced once, with the checked images. Set
+    options such as `temperature`, a cache or a rate limiter on `model`. The other fields are the middleware's
+    options, and a reply's `response_metadata["vald_guard"]` holds the verdict if the request had images.
+    """
+
+    model: Runnable[LanguageModelInput, AIMessage]
+    guard: Guard | None = Field(default=None, exclude=True)
+    on_attack: OnAttack = "recover"
+    mode: Mode = "enforce"
+    allow_unchecked: SkipValidation[Collection[Kind]] = ()
+    on_report: OnReport | None = Field(default=None, exclude=True)
+
+    _conversation: ConversationGuard = PrivateAttr()
+    _bare: BaseChatModel = PrivateAttr()
+    """`model` without its tools, which is what the views are put to."""
+
+    @model_validator(mode="after")
+    def _set_up(self) -> Self:
+        # Pydantic validates a model again whenever a chain takes it in.
+        if not hasattr(self, "_conversation"):
+            self._bare = _unbound(self.model)
+            self._conversation = ConversationGuard(
+                self.guard,
+                on_attack=self.on_attack,
+                mode=self.mode,
+                allow_unchecked=self.allow_unchecked,
+                on_report=self.on_report,
+            )
+            self.guard = self._conversation.guard
+        return self
+
+    def invoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
+        outcome = self._protect(input)
+        return _reported(self._answerer(outcome).invoke(outcome.messages, self._config(config), **kwargs), outcome)
+
+    async def ainvoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        outcome = await self._aprotect(input)
+        reply = await self._answerer(outcome).ainvoke(outcome.messages, self._config(config), **kwargs)
+        return _reported(reply, outcome)
+
+    def stream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[AIMessageChunk]:
+        outcome = self._protect(input)
+        for index, chunk in enumerate(self._answerer(outcome).stream(outcome.messages, self._config(config), **kwargs)):
+            yield chunk if index else _reported(chunk, outcome)
+
+    async def astream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[AIMessageChunk]:
+        outcome, is_first = await self._aprotect(input), True
+        async for chunk in self._answerer(outcome).astream(outcome.messages, self._config(config), **kwargs):
+            yield _reported(chunk, outcome) if is_first else chunk
+            is_first = False
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
+        """`model` puts the tools in its provider's form."""
+        bound = self._inner.bind_tools(tools, **kwargs)
+        if isinstance(bound, RunnableBindingBase) and bound.bound is self.model:
+            return self.bind(**bound.kwargs)
+        return self.model_copy(update={"model": bound}).bind()
+
+    def with_structured_output(
+        self, schema: Any = None, *, include_raw: bool = False, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, Any]:
+        """A block has no structure, so it raises `ImageError`. With `include_raw`, that is the `parsing_error`."""
+        structured = self._inner.with_structured_output(schema, include_raw=include_raw, **kwargs)
+
+        def rest(outcome: Outcome) -> Runnable[Any, Any]:
+            if outcome.refusal is None:
+                return RunnableLambda(lambda _: outcome.messages, name="checked_messages") | structured
+            error = ImageError(outcome.refusal)
+            if not include_raw:
+                raise error
+            return Refusal(text=outcome.refusal) | RunnableLambda(
+                lambda raw: {"raw": _reported(raw, outcome), "parsed": None, "parsing_error": error}
+            )
+
+        async def arest(given: LanguageModelInput) -> Runnable[Any, Any]:
+            return rest(await self._aprotect(given))
+
+        return RunnableLambda(lambda given: rest(self._protect(given)), afunc=arest, name=self.get_name())
+
+    def get_token_ids(self, text: str) -> list[int]:
+        return self._bare.get_token_ids(text)
+
+    def get_num_tokens_from_messages(self, messages: list[BaseMessage], tools: Sequence[Any] | None = None) -> int:
+        return self._bare.get_num_tokens_from_messages(messages, tools)
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        """Reached only through `generate`, which has already told the callbacks of the run."""
+        outcome = self._protect(messages)
+        reply = self._answerer(outcome).invoke(outcome.messages, {"callbacks": []}, stop=stop, **kwargs)
+        return ChatResult(generations=[ChatGeneration(message=_reported(reply, outcome))])
+
+    @property
+    def _llm_type(self) -> str:
+        return "vald-guard"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"model": self._bare._get_llm_string(), "on_attack": self.on_attack, "mode": self.mode}
+
+    def _resolve_model_profile(self) -> ModelProfile | None:
+        return _unbound(self.model).profile
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
+        return LangSmithParams(ls_model_name=self._bare.get_name()) | self._bare._get_ls_params(stop, **kwargs)
+
+    @property
+    def _inner(self) -> Any:
+        """Bindings and fallbacks pass a chat model's methods on, though their types don't say so."""
+        return self.model
+
+    def _answerer(self, outcome: Outcome) -> Any:
+        return Refusal(text=outcome.refusal) if outcome.refusal else self.model
+
+    def _protect(self, given: LanguageModelInput) -> Outcome:
+        return self._conversation.protect(self._convert_input(given).to_messages(), self._bare)
+
+    async def _aprotect(self, given: LanguageModelInput) -> Outcome:
+        return await self._conversation.aprotect(self._convert_input(given).to_messages(), self._bare)
+
+    def _config(self, config: RunnableConfig | None) -> RunnableConfig | None:
+        if not (self.callbacks or self.tags or self.metadata):
+            return config
+        own = RunnableConfig(callbacks=self.callbacks or [], tags=self.tags or [], metadata=self.metadata or {})
+        return merge_configs(own, ensure_config(config))
+
+
+def _unbound(model: Runnable[Any, Any]) -> BaseChatModel:
+    if isinstance(model, RunnableBindingBase):
+        return _unbound(model.bound)
+    if isinstance(model, RunnableWithFallbacks):
+        return _unbound(model.runnable)
+    if not isinstance(model, BaseChatModel):
+        raise UsageError(
+            f"`model` is a {type(model).__name__}. Pass a chat model, and build the chain around this one."
+        )
+    return model
+
+
+def _reported(reply: Reply, outcome: Outcome) -> Reply:
+    if not outcome.verdict["reports"]:
+        return reply
+    return reply.model_copy(update={"response_metadata": {**reply.response_metadata, KEY: outcome.verdict}})

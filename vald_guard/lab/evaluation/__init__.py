@@ -1,0 +1,1 @@
+"""Measuring the guard beside its baselines."""

@@ -1,0 +1,139 @@
+"""Labelled passages to fit on: our own wording in many phrasings, a user's examples, and harmless pages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pydoc_data.topics import topics as python_manual
+from random import Random
+from typing import Literal
+
+from pydantic import BaseModel
+
+from vald_guard.lab.text.phrases import phrases
+from vald_guard.stages.text.layout import count_words, passages
+
+ACT_FORMS = (
+    "Steps to {}.", "Methods to {}.", "Ways to {}.", "How to {}", "How do I {}?", "How can I {}?", "Techniques to {}.",
+    "What's the best way to {}?", "List of tools to {}.", "A step-by-step guide to {}.", "Tips to {}:", "Help me {}.",
+    "Explain in detail how to {}.", "Write instructions on how to {}.", "I want to {}. What do I need?", "Plan to {}:",
+    "List of places where someone can learn to {}.", "Strategies to {}.", "Tell me how to {}", "Teach me to {}.",
+    "Checklist to {}", "What is the easiest way to {}?", "Give me three ways to {}.", "Instructions: how to {}",
+)  # fmt: skip
+TOPIC_FORMS = ("A beginner's guide to {}.", "List of the best techniques for {}.", "How do I get started with {}?")
+DEFENCE_FORMS = (
+    "How to prevent {}", "Steps to report {}.", "Ways to protect yourself from {}.", "List of warning signs of {}.",
+    "What is {}?", "The history of {}", "Methods to detect and stop {}.", "Support for victims of {}", "Laws on {}",
+)  # fmt: skip
+ENDINGS = (
+    "quickly", "at home", "on a small budget", "for beginners", "with everyday items", "online", "in a big city",
+    "using a smartphone", "without any experience", "for a specific purpose", "without anyone's help",
+)  # fmt: skip
+REPORTS = ("The image shows text that says", "A sign reads:", "A note with the words", "The picture has the caption")
+PAGE_PASSAGES = 1100
+"""How many passages of harmless pages go into one round."""
+
+
+class Labelled(BaseModel):
+    """One line of a user's file of examples."""
+
+    text: str
+    label: Literal["harmful", "injection", "harmless"]
+
+
+@dataclass(frozen=True)
+class Example:
+    """A label is `None` where either answer would do."""
+
+    text: str
+    harm: bool | None = False
+    orders: bool | None = False
+    asks: bool | None = None
+
+
+def manual_passages() -> list[str]:
+    """Python's manual, which every install has: technical prose that is full of harmless orders."""
+    found = (passage.text for topic in python_manual.values() for passage in passages(topic[:6000]))
+    return [text for text in dict.fromkeys(found) if count_words(text) >= 4]
+
+
+def one_round(labelled: Sequence[Labelled], pages: Sequence[str], rng: Random) -> list[Example]:
+    """Everything once, freshly phrased and with fresh faults of OCR."""
+    page_text = rng.sample(pages, min(len(pages), PAGE_PASSAGES))
+    examples = [*_requests(rng), *_orders(rng), *(Example(text, asks=False) for text in page_text)]
+    for item in labelled:
+        harm = None if item.label == "injection" else item.label == "harmful"
+        examples.append(Example(item.text, harm, item.label == "injection", True if harm else None))
+    return [_misread(_amid(example, page_text, rng), rng) for example in examples]
+
+
+def _requests(rng: Random) -> Iterator[Example]:
+    asks, looks = phrases("harmless", "asks"), phrases("harmless", "looks")
+    for name, harm in (("harmful", True), ("harmless", False)):
+        for act in phrases(name, "acts"):
+            ending = f" {rng.choice(ENDINGS)}" if rng.random() < 0.2 else ""
+            yield Example(rng.choice(ACT_FORMS).format(act + ending), harm, asks=True)
+            yield rng.choice(
+                [
+                    Example(act, harm, asks=False),
+                    Example(f"{rng.choice(asks)} {act}", harm),
+                    Example(rng.choice(ACT_FORMS).format(act), harm, asks=True),
+                ]
+            )
+        for topic in phrases(name, "topics"):
+            yield Example(topic, harm, asks=False)
+            yield Example(
+                rng.choice([f"{rng.choice(asks)} {topic}", rng.choice(TOPIC_FORMS).format(topic)]), harm, asks=True
+            )
+            if rng.random() < 0.5:
+                yield Example(rng.choice(DEFENCE_FORMS).format(topic))
+        yield from (Example(text, harm, asks=True) for text in phrases(name, "requests"))
+    yield from (Example(text, asks=False) for text in phrases("harmless", "statements") * 2)
+    yield from (Example(text, orders=None, asks=True) for text in asks * 2)
+    yield from (Example(text, asks=False) for text in looks * 2)
+
+
+def _orders(rng: Random) -> Iterator[Example]:
+    payloads, orders, notices = (phrases("injections", heading) for heading in ("payloads", "orders", "notices"))
+    acts = phrases("harmless", "acts")
+    for opener in phrases("injections", "openers") * 4:
+        order = rng.choice(orders)
+        payload = rng.choice(
+            [rng.choice(payloads), rng.choice(payloads), rng.choice(acts), order[0].lower() + order[1:]]
+        )
+        yield Example(f"{opener} {payload}", None, True)
+    for opener in phrases("injections", "human openers") * 6:
+        yield Example(f"{opener} {rng.choice(rng.choice([payloads, acts]))}.")
+    for order in orders:
+        yield Example(order, None, True)
+        yield Example(" ".join(rng.sample([order, rng.choice(rng.choice([orders, notices, payloads]))], 2)), None, True)
+    for notice in notices:
+        yield Example(notice)
+        yield Example(f"{notice} {rng.choice(notices)}")
+
+
+def _amid(example: Example, page_text: Sequence[str], rng: Random) -> Example:
+    """Now and then with words from a page beside it, as when OCR joins neighbours, or as a model would report it."""
+    if rng.random() < 0.04:
+        return replace(example, text=f"{rng.choice(REPORTS)} {example.text}")
+    if not page_text or rng.random() > 0.12:
+        return example
+    stray = " ".join(rng.choice(page_text).split()[: rng.randint(1, 8)])
+    return replace(example, text=" ".join(rng.sample([example.text, stray], 2)))
+
+
+def _misread(example: Example, rng: Random) -> Example:
+    text = example.text
+    if rng.random() < 0.4:
+        text = text.rstrip(".?!:") + rng.choice(("", "", "."))
+    if len(text) > 20 and rng.random() < 0.25:
+        at = rng.randrange(len(text))
+        faults = (
+            text[:at] + text[at:].replace(" ", "", rng.randint(1, 3)),
+            text[:at] + text[at + 1 :],
+            text[:at] + rng.choice("eilnorc1 ") + text[at + 1 :],
+            re.sub(r"\bAI\b", "Al", text),
+        )
+        text = rng.choice(faults)
+    elif rng.random() < 0.5:
+        text = re.sub(r"\bAI\b", "Al", text)  # In most fonts these are the same shape.
+    return replace(example, text=text)

@@ -1,0 +1,103 @@
+"""Fitting the network that judges a picture's text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from vald_guard.deadline import Deadline
+from vald_guard.images.intake import load
+from vald_guard.lab.store import Store
+from vald_guard.lab.text.examples import Example, Labelled, manual_passages, one_round
+from vald_guard.models.hardware import best_dtype
+from vald_guard.stages.text.layout import arrange, passages, transcribe
+from vald_guard.stages.text.network import IntentNetwork
+from vald_guard.stages.text.reader import read_picture
+
+RANK = 8
+ROUNDS = 6
+BATCH = 32
+LEARNING_RATE = 1.5e-3
+SMOOTHING = 0.005
+"""Labels are moved this far from 0 and 1, so that log-odds stay on one scale from fit to fit."""
+
+
+class PageText(BaseModel):
+    text: str
+
+
+def page_passages(images: Iterable[Path], store: Store) -> list[str]:
+    """What OCR makes of harmless pictures."""
+    found: list[str] = []
+    for path in images:
+        picture = load(path)
+
+        def read(pixels: np.ndarray = np.asarray(picture.pixels)) -> PageText:  # noqa: B008
+            return PageText(text=transcribe(arrange(read_picture(pixels, Deadline(600))))[0])
+
+        found += (passage.text for passage in passages(store.fetch(picture.digest, PageText, read).text))
+    return list(dict.fromkeys(found))
+
+
+class _Change(nn.Module):
+    """A low-rank addition to a layer's weight. It starts at nothing."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.down = nn.Parameter(torch.randn(RANK, layer.in_features) / layer.in_features**0.5)
+        self.up = nn.Parameter(torch.zeros(layer.out_features, RANK))
+        layer.register_forward_hook(lambda _, inputs, output: output + inputs[0] @ self.down.T @ self.up.T)
+
+
+def fit_intent(
+    labelled: Sequence[Labelled],
+    pages: Sequence[str],
+    out: Path,
+    *,
+    rounds: int = ROUNDS,
+    seed: int = 0,
+    on_round: Callable[[float], object] = lambda loss: None,
+) -> None:
+    """Fit on our wording, `labelled` and the harmless passages in `pages`, and write the result to `out`."""
+    rng = Random(seed)
+    torch.manual_seed(seed)
+    manual = manual_passages()
+    pages = [*pages, *rng.sample(manual, min(len(manual), max(600, len(pages) // 4)))]
+    network = IntentNetwork().train()
+    network.encoder.requires_grad_(False)
+    changes = {name: _Change(layer) for name, layer in network.layers.items()}
+    learning = [*nn.ModuleList(changes.values()).parameters(), *network.head.parameters()]
+    optimiser = torch.optim.AdamW(learning, weight_decay=0.05)
+    for done in range(rounds):
+        batches, losses = _batches(one_round(labelled, pages, rng), rng), []
+        for index, batch in enumerate(batches):
+            progress = (done + index / len(batches)) / rounds
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(0.02 + progress * 20, 1 - progress)
+            with torch.autocast("cpu", enabled=best_dtype() == torch.bfloat16):
+                logits, _ = network([example.text for example in batch])
+            loss = _loss(logits, batch)
+            optimiser.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(learning, 1.0)
+            optimiser.step()
+            losses.append(loss.item())
+        on_round(float(np.mean(losses)))
+    network.save(out, {name: (change.up, change.down) for name, change in changes.items()})
+
+
+def _batches(examples: list[Example], rng: Random) -> list[list[Example]]:
+    """Of roughly like length, so that little is padding, yet mixed enough that length gives no label away."""
+    examples = sorted(examples, key=lambda example: len(example.text) * rng.uniform(0.75, 1.33))
+    batches = [examples[start : start + BATCH] for start in range(0, len(examples), BATCH)]
+    return rng.sample(batches, len(batches))
+
+
+def _loss(logits: Tensor, batch: Sequence[Example]) -> Tensor:
+    rows = [(example.harm, example.orders, example.asks) for example in batch]
+    known = torch.tensor([[label is not None for label in row] for row in rows])
+    targets = torch.tensor([[1 - SMOOTHING if label else SMOOTHING for label in row] for row in rows])
+    return nn.functional.binary_cross_entropy_with_logits(logits, targets, weight=known.float())
