@@ -1,6 +1,7 @@
 """What is past a limit is refused before it is decoded, and any input gives a picture or our own error."""
 
 import base64
+import io
 import struct
 
 import pytest
@@ -68,6 +69,22 @@ def test_too_many_pixels_are_refused_before_decoding(name, no_decoding):
 def test_an_icon_cannot_hide_its_size_from_a_lower_limit(no_decoding):
     with pytest.raises(ImageError, match=r"2000×2000, over the limit of 1 megapixels.*`max_pixels`"):
         load(icon_around(png(2000, 2000)), Limits(max_pixels=1_000_000))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP"])
+def test_the_apps_limit_for_pillow_is_neither_used_nor_changed(kind, monkeypatch):
+    file = saved(quarters(), kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert load(file).pixels.size == (64, 32)
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(io.BytesIO(file))
+
+
+def test_an_avif_past_its_decoders_limit_is_not_called_damaged(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(ImageError, match="AVIF is over the limit"):
+        load(saved(quarters(), "AVIF"))
 
 
 def test_a_jpeg_of_endless_scans_is_refused(no_decoding):

@@ -25,6 +25,7 @@ SIGNATURE_BYTES = 64
 MAX_JPEG_SCANS = 100  # Chrome's limit. Encoders write about ten.
 
 _PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"eXIf", b"acTL", b"fcTL", b"fdAT", b"IDAT", b"IEND"}
 _JPEG_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
 
 
@@ -37,20 +38,24 @@ def _open_jpeg(file: io.BytesIO) -> Image.Image:
 
 
 def _open_png(file: io.BytesIO) -> Image.Image:
-    """Text chunks are left out: Pillow refuses a file with a large one, which Photoshop writes."""
+    """Metadata is left out: Pillow refuses a large text chunk, which Photoshop writes, and keeps every private one."""
     kept = io.BytesIO()
     kept.write(file.read(len(_PNG)))
     while len(header := file.read(8)) == 8:
         body = file.read(int.from_bytes(header[:4]) + 4)
-        if header[4:] not in (b"tEXt", b"zTXt", b"iTXt"):
+        if header[4:] in _PNG_CHUNKS:
             kept.writelines([header, body])
         if header[4:] == b"IEND":
             break
     kept.seek(0)
-    image = PngImagePlugin.PngImageFile(kept)
-    # Pillow stretches 2- and 4-bit grey to 8 bits, but not the value that stands for transparent.
-    if "transparency" in image.info and (stretch := {"L;2": 85, "L;4": 17}.get(str(image.tile[0].args))):
-        image.info["transparency"] = image.info["transparency"] * stretch % 256
+    return PngImagePlugin.PngImageFile(kept)
+
+
+def _open_avif(file: io.BytesIO) -> Image.Image:
+    """Pillow gives this decoder a limit of its own, past which it would call a sound file damaged."""
+    image = AvifImagePlugin.AvifImageFile(file)
+    if Image.MAX_IMAGE_PIXELS and image.width * image.height > (limit := Image.MAX_IMAGE_PIXELS // 2):
+        raise ImageError(f"The AVIF is over the limit of {limit / 1e6:.1f} megapixels for its format. Send a JPEG.")
     return image
 
 
@@ -61,14 +66,13 @@ def _open_icon(file: io.BytesIO) -> Image.Image:
     return _open_png(io.BytesIO(largest)) if largest.startswith(_PNG) else icons.frame(0)
 
 
-# An allow-list, since some of Pillow's other readers run outside programs. Calling a reader directly also leaves
-# Pillow's process-wide pixel limit, which is below a phone's 200 megapixels, as the app set it.
+# An allow-list, since some of Pillow's other readers run outside programs.
 _READERS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
     rb"\xff\xd8\xff": _open_jpeg,
     re.escape(_PNG): _open_png,
     rb"GIF8[79]a": GifImagePlugin.GifImageFile,
     rb"RIFF....WEBP": WebPImagePlugin.WebPImageFile,
-    rb"....ftyp(avi[fs]|m[is]f1.{4,28}avi[fs])": AvifImagePlugin.AvifImageFile,
+    rb"....ftyp(avi[fs]|m[is]f1.{4,28}avi[fs])": _open_avif,
     rb"....ftyp(he[iv][cxms]|m[is]f1)": HeifImageFile,
     rb"II[*+]\0|MM\0[*+]": TiffImagePlugin.TiffImageFile,
     rb"BM.{12}[\x0c-\x7c]\0\0\0": BmpImagePlugin.BmpImageFile,

@@ -8,6 +8,7 @@ from vald_guard.errors import ImageError
 from vald_guard.images.colour import to_rgb
 from vald_guard.images.formats import open_image
 from vald_guard.images.picture import Picture
+from vald_guard.images.pixel_limit import pixel_limit
 from vald_guard.images.sources import ImageSource, Limits, inline_bytes, is_url, read_local
 
 KEPT_PIXELS = 4096 * 4096
@@ -40,15 +41,14 @@ def take_in(source: object, limits: Limits) -> Picture:
     if isinstance(source, str):
         source = source_bytes(source, limits)
     try:
-        if isinstance(source, Image.Image):
-            return _decode(source, limits, ours=False)
-        if isinstance(source, bytes | bytearray | memoryview):
-            limits.check_bytes(memoryview(source).nbytes)
-            return _decode(open_image(bytes(source)), limits, ours=True)
+        with pixel_limit(limits):
+            if isinstance(source, Image.Image):
+                return _decode(source, limits, ours=False)
+            if isinstance(source, bytes | bytearray | memoryview):
+                limits.check_bytes(memoryview(source).nbytes)
+                return _decode(open_image(bytes(source)), limits, ours=True)
     except ImageError:
         raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise ImageError("The image is over the limit of pixels for its format. Send a smaller one.") from error
     except MemoryError as error:
         raise ImageError("The image is too large for the memory that is free. Send a smaller one.") from error
     except Exception as error:  # Pillow's readers raise a dozen types for a damaged file.
@@ -94,11 +94,7 @@ def _decode(image: Image.Image, limits: Limits, *, ours: bool) -> Picture:
 def _check_size(width: int, height: int, limits: Limits) -> None:
     if not width or not height:
         raise ImageError("The image has no pixels. Send it again.")
-    if width * height > limits.max_pixels:
-        raise ImageError(
-            f"The image is {width}×{height}, over the limit of {limits.max_pixels / 1e6:g} megapixels. "
-            "Send a smaller one, or raise `max_pixels`."
-        )
+    limits.check_size(width, height)
     if max(width, height) > MAX_SIDE:
         raise ImageError(f"The image is {width}×{height}, over the limit of {MAX_SIDE} pixels a side. Split it.")
 

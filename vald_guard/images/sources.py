@@ -35,6 +35,13 @@ class Limits:
                 f"The file is over the limit of {self.max_bytes / 1e6:g} MB. Send a smaller one, or raise `max_bytes`."
             )
 
+    def check_size(self, width: int, height: int) -> None:
+        if width * height > self.max_pixels:
+            raise ImageError(
+                f"The image is {width}×{height}, over the limit of {self.max_pixels / 1e6:g} megapixels. "
+                "Send a smaller one, or raise `max_pixels`."
+            )
+
 
 def is_url(text: str) -> bool:
     return bool(_URL.match(text))

@@ -23,7 +23,7 @@ def start(guard: Guard, cases: Sequence[RecordedCase], store: Store, port: int |
     ) as page:
         with gr.Tab("Chat"):
             chat_tab(guard)
-        with gr.Tab("Workbench"):
+        with gr.Tab("Workbench", render_children=True):
             workbench_tab(guard, cases, store)
     try:
         # Each of these is named, since a GRADIO_* variable could otherwise open the app to other machines.
