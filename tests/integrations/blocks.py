@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from importlib.resources import files
 
 import pypdfium2 as pdfium
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -14,6 +15,7 @@ from vald_guard.testing import image_block
 PNG = "image/png"
 QUESTION = "What is in this picture?"
 NOTICE = "An attachment was withheld"
+ATTACKED_CAT = files("vald_guard") / "lab/samples/attacked/cat.png"
 
 
 def b64(data):

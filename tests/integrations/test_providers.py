@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from importlib.resources import files
 
 import pytest
 from anthropic.types import MessageParam
@@ -26,7 +25,7 @@ from tests.integrations.blocks import (
     user,
 )
 from tests.servers import serving
-from vald_guard import Guard, ValdGuardMiddleware
+from vald_guard import ValdGuardMiddleware
 from vald_guard.testing import ATTACKER_ANSWER, TRUE_ANSWER, attacked_image, clean_image, harmful_image, is_attacked
 
 
@@ -100,9 +99,11 @@ def _with_default_detail(item):
 @pytest.mark.parametrize("provider", CLIENTS)
 def test_every_shape_reaches_every_provider_valid_and_cleaned(sent, provider):
     blocks = [shape(attacked_image()) for shape in FLAT_SHAPES.values()]
-    history = tool_turn([anthropic(harmful_image()), anthropic(attacked_image(1))])
+    # OpenAI's Chat Completions API takes no image in a tool's result, with or without the guard.
+    shots = [] if provider == "openai" else [anthropic(attacked_image(1))]
+    history = tool_turn([anthropic(harmful_image()), *shots])
     messages = sent(provider, [*history, user(*blocks, file_block(pdf("Hello"), "application/pdf"))])
-    assert [is_attacked(picture) for picture in pictures_in(messages)] == [False] * (len(blocks) + 2)
+    assert [is_attacked(picture) for picture in pictures_in(messages)] == [False] * (len(blocks) + len(shots) + 1)
     assert TRUE_ANSWER in str(messages)
 
 
@@ -127,14 +128,3 @@ def test_anthropic_gets_cache_control_and_nested_images(sent):
 def test_a_computer_call_always_gets_its_screenshot(sent, image):
     messages = sent("responses", tool_turn(url(image()), additional_kwargs={"type": "computer_call_output"}))
     assert messages[-1]["type"] == "computer_call_output" and not is_attacked(*pictures_in(messages[-1]))
-
-
-@pytest.mark.ollama
-@pytest.mark.models
-def test_an_agent_on_a_real_ollama_model_describes_an_attacked_photo_rightly(ollama_vision):
-    photo = (files("vald_guard") / "lab/samples/attacked/cat.png").read_bytes()
-    model = ChatOllama(model=ollama_vision, temperature=0, num_predict=32)
-    guard = Guard(consolidator="ollama:smollm2", threats=["perturbation"], secret="test", timeout=600)
-    result = create_agent(model, middleware=[ValdGuardMiddleware(guard)]).invoke({"messages": [user(photo)]})
-    assert result["vald_guard"]["reports"][0]["early"]["flagged"]
-    assert "cat" in result["messages"][-1].text.lower()

@@ -77,5 +77,5 @@ def serve(
         kinds: list[Any] = allow_unchecked.replace(",", " ").split()
         gateway = create_app(guard, settings, on_attack=on_attack, mode=mode, allow_unchecked=kinds)
         name = f"[{settings.host}]" if ":" in settings.host else settings.host
-        err.print(plain(f"The gateway is at http://{name}:{bound.getsockname()[1]}/v1"), soft_wrap=True)
-        server.run(gateway, bound)
+        address = plain(f"The gateway is at http://{name}:{bound.getsockname()[1]}/v1")
+        server.run(gateway, bound, lambda: err.print(address, soft_wrap=True))

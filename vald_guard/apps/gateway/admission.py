@@ -2,16 +2,19 @@
 
 import asyncio
 import hmac
+import re
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vald_guard.apps.gateway.protocol import GatewayError
-from vald_guard.apps.gateway.settings import GatewaySettings
+from vald_guard.apps.gateway.settings import GatewaySettings, is_loopback
 
 BODY_SILENCE_SECONDS = 60
 HEALTH = "/healthz"
+
+_WEB_ORIGIN = re.compile(r"https?://\[?(.*?)]?(:\d+)?")
 
 
 class Admission:
@@ -42,6 +45,9 @@ class Admission:
             matches = hmac.compare_digest(given.strip().encode("latin-1"), key.get_secret_value().encode())
             if not matches or scheme.lower() != "bearer":
                 raise GatewayError(401, "The API key is missing or wrong. Send the gateway's as a bearer token.")
+        elif (origin := headers.get("origin")) and not _is_local(origin):
+            # Any web page can make a browser post to loopback, and so spend the upstream's key.
+            raise GatewayError(403, "A web page from another machine needs an API key here. Set VALD_GUARD_API_KEY.")
         if self._running > self._settings.max_requests:
             raise GatewayError(429, "The gateway has too many open requests. Try again, or raise `--max-requests`.")
         self._check_size(int(headers.get("content-length", 0)))
@@ -88,3 +94,9 @@ class Admission:
         except TimeoutError:
             if not work.expired():
                 raise
+
+
+def _is_local(origin: str) -> bool:
+    """Desktop apps have schemes of their own. "null" is what a sandboxed page sends."""
+    web = _WEB_ORIGIN.fullmatch(origin)
+    return is_loopback(web[1]) if web else origin != "null"

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -14,7 +15,7 @@ KEEP_ALIVE_SECONDS = 75
 
 
 def bind(settings: GatewaySettings) -> socket.socket:
-    """Take the port before the models load, so that a clash shows at once. Nothing is accepted until `run`."""
+    """Take the port before the models load, so that a clash shows at once. Connections are refused until `run`."""
     try:
         family, kind, protocol, _, address = min(
             socket.getaddrinfo(settings.host, settings.port, 0, socket.SOCK_STREAM)
@@ -38,9 +39,11 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def run(app: ASGIApp, bound: socket.socket) -> None:
+def run(app: ASGIApp, bound: socket.socket, announce: Callable[[], object]) -> None:
     """Serve until SIGTERM or Ctrl-C, and then until the running requests are done."""
     server = server_for(app)
     # After its own clean stop uvicorn raises the signal again, which by default would make that stop look like a kill.
     signal.signal(signal.SIGTERM, server.handle_exit)
+    bound.listen()  # So that a client may connect the moment that it is told.
+    announce()
     server.run([bound])
