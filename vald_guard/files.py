@@ -54,5 +54,7 @@ def read_json_lines(path: Path, model: type[Model]) -> list[Model]:
             if line.strip():
                 records.append(model.model_validate_json(line))
         except ValidationError as error:
-            raise UsageError(f"{path}, line {number}, can't be used: {problems(error)}.") from error
+            raise UsageError(
+                f"{path}, line {number}, can't be used: {problems(error)}. Write one JSON object on each line."
+            ) from error
     return records
