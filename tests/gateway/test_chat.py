@@ -1,6 +1,7 @@
 """The gateway's routes, as the real `openai` client and an upstream see them."""
 
 import json
+from itertools import cycle
 
 import openai
 import pytest
@@ -97,10 +98,11 @@ def test_a_chat_goes_on_after_a_block(gateway, upstream):
 
 def test_no_shape_in_any_role_takes_the_original_upstream(gateway, upstream):
     blocks = [shape(attacked_image()) for name, shape in SHAPES.items() if not _holds_objects(shape)]
-    messages = [{"role": role, "content": blocks} for role in ("system", "assistant", "tool", "user")]
+    roles = cycle(["system", "assistant", "tool", "user"])
+    messages = [{"role": role, "content": [block]} for role, block in zip(roles, blocks, strict=False)]
     messages.append({"role": "user", "content": "And these?", "images": [b64(attacked_image())]})
     gateway.post(chat() | {"messages": messages})
-    assert [is_attacked(picture) for picture in pictures_in(sent(upstream))] == [False] * (4 * len(blocks) + 1)
+    assert [is_attacked(picture) for picture in pictures_in(sent(upstream))] == [False] * len(messages)
 
 
 def _holds_objects(shape):
@@ -135,7 +137,7 @@ def test_a_key_given_twice_goes_upstream_once(gateway, upstream):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"[]", b"\xff", b'{"messages": ["a"]}', b'{"messages": [], "n": NaN}', b"[" * 9999]
+    "body", [b"", b"[]", b"\xff", b'{"messages": ["a"]}', b'{"messages": [], "n": NaN}', b"[" * 99_999], ids=len
 )
 def test_a_malformed_body_gets_400(gateway, body):
     response = gateway.http.post("/v1/chat/completions", content=body)

@@ -16,6 +16,7 @@ FAULTS = {
     "stalled": (504, lambda request: request.server.closing.wait()),
     "not http": (502, lambda request: request.wfile.write(b"\0\xffnonsense\r\n\r\n")),
     "not json": (502, lambda request: request.reply(b"<html>Welcome</html>")),
+    "redirect": (502, lambda request: request.reply(status=307, Location=request.server.url)),
     "not gzip": (502, lambda request: request.reply(b"{}", Content_Encoding="gzip")),
 }
 VIEW_FAULTS = {name: fault for name, (_, fault) in FAULTS.items()} | {

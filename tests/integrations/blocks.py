@@ -6,7 +6,7 @@ import re
 from importlib.resources import files
 
 import pypdfium2 as pdfium
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 from PIL import Image
 
 from vald_guard.images.formats import is_image
@@ -83,6 +83,13 @@ NESTED_SHAPES = {
     },
 }
 SHAPES = FLAT_SHAPES | NESTED_SHAPES
+ROLES = {
+    "user": HumanMessage,
+    "assistant": AIMessage,
+    "system": SystemMessage,
+    "tool": lambda content: ToolMessage(content, tool_call_id="1"),
+    "custom": lambda content: ChatMessage(content, role="critic"),
+}
 
 
 def user(*parts, text=QUESTION):

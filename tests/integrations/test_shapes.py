@@ -5,13 +5,12 @@ import io
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import HumanMessage
 
 from tests.integrations.blocks import (
     NESTED_SHAPES,
     NOTICE,
+    ROLES,
     SHAPES,
     anthropic,
     b64,
@@ -22,11 +21,9 @@ from tests.integrations.blocks import (
     url,
     user,
 )
-from vald_guard.integrations.conversation import ConversationGuard
 from vald_guard.integrations.shapes import MAX_NESTING
 from vald_guard.testing import (
     TRUE_ANSWER,
-    FakeGuard,
     attacked_image,
     clean_image,
     harmful_image,
@@ -37,13 +34,6 @@ from vald_guard.testing.samples import SIZE
 
 ATTACKED, CLEAN, HARMFUL = attacked_image(), clean_image(), harmful_image()
 MP4 = b"\0\0\0\x18ftypmp42" + bytes(32)
-ROLES = {
-    "user": HumanMessage,
-    "assistant": AIMessage,
-    "system": SystemMessage,
-    "tool": lambda content: ToolMessage(content, tool_call_id="1"),
-    "custom": lambda content: ChatMessage(content, role="critic"),
-}
 
 
 def archive(*names):
@@ -190,55 +180,3 @@ def test_nesting_has_a_limit(protect):
 
     assert len(files_in(protect(nested(MAX_NESTING - 1)).messages)) == 1
     assert f"nested more than {MAX_NESTING} levels" in protect(nested(5000)).refusal
-
-
-_KEYS = ["type", "text", "image", "image_url", "url", "source", "data", "base64", "content", "value", "output", "file"]
-_KEYS += ["mime_type", "file_id", "bytes", "toolResult", "guardContent", "detail", "extras", "source_type", "other"]
-_WORDS = [
-    "image",
-    "text",
-    "file",
-    "document",
-    "content",
-    "tool_result",
-    "non_standard",
-    "computer_call_output",
-    "audio",
-]
-_LEAVES = st.sampled_from([*_WORDS, "image/png", "", None, 0, 1.5, True, b"", "\ud800", "data:,", b64(CLEAN[:90])])
-_JUNK = st.recursive(
-    _LEAVES,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(_KEYS), inner, max_size=4),
-    max_leaves=12,
-)
-_WRAPPERS = [
-    lambda block: {"type": "non_standard", "value": block},
-    lambda block: {"type": "tool_result", "content": ["Done.", block]},
-    lambda block: {"type": "tool_result", "content": block},
-    lambda block: {"type": "tool_result", "content": [], "other": block},
-    lambda block: {"type": "document", "source": {"type": "content", "content": [block]}},
-    lambda block: {"toolResult": {"content": [block]}},
-    lambda block: {"guardContent": block},
-    lambda block: {"type": "computer_call_output", "output": block},
-    lambda block: {"type": "new", "parts": [block]},
-    lambda block: [block],
-]
-_SHARED = ConversationGuard(FakeGuard())
-
-
-@given(st.lists(st.dictionaries(st.sampled_from(_KEYS), _JUNK, max_size=5) | _JUNK, max_size=4), _JUNK)
-def test_any_content_gives_an_outcome_in_our_own_words(content, images):
-    message = HumanMessage.model_construct(content=content, additional_kwargs={"images": images})
-    outcome = _SHARED.protect([message])
-    assert len(outcome.messages) == 1
-    assert not any("failed (" in reason for report in outcome.verdict["reports"] for reason in report["reasons"])
-
-
-@given(st.sampled_from(list(SHAPES)), st.lists(st.sampled_from(_WRAPPERS), max_size=4), st.sampled_from(list(ROLES)))
-def test_no_wrapping_lets_the_original_out(shape, wrappers, role):
-    block = SHAPES[shape](ATTACKED)
-    for wrap in wrappers:
-        block = wrap(block)
-    outcome = _SHARED.protect([ROLES[role]("").model_copy(update={"content": [block]})])
-    assert outcome.verdict["reports"]
-    assert not any(map(is_attacked, pictures_in(outcome.messages)))

@@ -1,5 +1,6 @@
 """The gateway's routes."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import partial
@@ -18,12 +19,14 @@ from vald_guard.apps.gateway.upstream import Upstream
 from vald_guard.apps.gateway.workers import Workers
 from vald_guard.errors import ValdGuardError
 from vald_guard.guard import Guard
-from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack
+from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, Outcome
 from vald_guard.integrations.shapes import Kind
 from vald_guard.models.chat import prepare
 from vald_guard.report import Report
 
 ACTION_HEADER = "X-Vald-Guard-Action"
+LARGE_BODY = 500_000
+"""Bytes from which a request is read in a thread, since walking its messages could hold up the event loop."""
 
 
 def create_app(
@@ -62,15 +65,25 @@ def create_app(
     async def refuse(request: Request, error: GatewayError) -> Response:
         return error.response()
 
+    @app.exception_handler(RecursionError)
+    async def refuse_depth(request: Request, error: RecursionError) -> Response:
+        # A body that is just shallow enough to be read may still be too deep to be written.
+        return GatewayError(400, "The body is nested too deeply. Flatten it.").response()
+
     @app.exception_handler(HTTPException)
     async def refuse_route(request: Request, error: HTTPException) -> Response:
         routes = "The gateway serves POST /v1/chat/completions, GET /v1/models and POST /v1/check."
         return GatewayError(error.status_code, f"{error.detail.rstrip('.')}. {routes}").response()
 
+    def read(body: bytes) -> tuple[ChatRequest, Outcome | None]:
+        chat = ChatRequest.parse(body)
+        return chat, conversation.untouched(chat.messages)
+
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> Response:
-        chat = ChatRequest.parse(await request.body())
-        if (outcome := conversation.untouched(chat.messages)) is None:
+        body = await request.body()
+        chat, outcome = read(body) if len(body) < LARGE_BODY else await asyncio.to_thread(read, body)
+        if outcome is None:
             deadline = conversation.deadline()
             review = partial(conversation.review, chat.messages, backend.viewer(request, chat), deadline)
             try:

@@ -28,8 +28,8 @@ class ChatRequest:
         """What goes upstream is written from this reading, so a key given twice can't mean something else there."""
         try:
             body = json.loads(raw, parse_float=_finite, parse_constant=_finite)
-        except (ValueError, RecursionError):
-            raise GatewayError(400, "The body is not valid JSON, or is nested too deeply.") from None
+        except ValueError:
+            raise GatewayError(400, "The body is not valid JSON.") from None
         messages = body.get("messages") if isinstance(body, dict) else None
         if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
             raise GatewayError(400, "The body must be an object whose `messages` is a list of objects.")

@@ -32,7 +32,7 @@ Headers = list[tuple[bytes, bytes]]
 
 class Upstream:
     def __init__(self, url: str, settings: GatewaySettings, *, timeout: float, max_answer_tokens: int) -> None:
-        self._url, self._settings, self._max_answer_tokens = httpx.URL(url), settings, max_answer_tokens
+        self._url, self._settings, self._max_answer_tokens = url, settings, max_answer_tokens
         self._timeout = settings.upstream_timeout or timeout
         self._client = httpx.AsyncClient(
             timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, CONNECT_SECONDS)),
@@ -63,8 +63,7 @@ class Upstream:
         )
 
     def _address(self, route: str, request: Request) -> httpx.URL:
-        params = httpx.QueryParams(request.scope["query_string"].decode("latin-1")).merge(self._url.params)
-        return self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{route}", params=params or None)
+        return _joined(self._url, route, request.scope["query_string"])
 
     def _headers(self, request: Request) -> Headers:
         """The client's own key goes on, unless it is the gateway's or the gateway has one for the upstream."""
@@ -77,6 +76,10 @@ class Upstream:
         # A request that the client didn't build gets none of the cookies that other users' answers set.
         with self._explained():
             answer = await self._client.send(request, stream=True)
+        if answer.has_redirect_location:
+            # A client that followed it would send its own request, with the unchecked images, past the guard.
+            await answer.aclose()
+            raise GatewayError(502, "The upstream answered with a redirect. Set `--upstream` to its final address.")
         response: Response
         if answer.headers.get("content-type", "").startswith(EVENT_STREAM):
             response = _Relayed(self._events(answer), answer)
@@ -133,6 +136,13 @@ class _Relayed(StreamingResponse):
             await self.stream_response(send)
         finally:
             await self._answer.aclose()
+
+
+@lru_cache(maxsize=64)  # Parsing a URL is a tenth of a text request's time here.
+def _joined(base: str, route: str, query: bytes) -> httpx.URL:
+    url = httpx.URL(base)
+    params = httpx.QueryParams(query.decode("latin-1")).merge(url.params)
+    return url.copy_with(path=f"{url.path.rstrip('/')}/{route}", params=params or None)
 
 
 def _end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
