@@ -86,27 +86,32 @@ class Checkpoint:
         def unwanted(*_: object, **__: object) -> bool:
             return self._exiting or abandoned.is_set() or (deadline is not None and not deadline.remaining)
 
+        def write() -> tuple[int, int]:
+            inputs = self._inputs(conversation, images, tile_images)
+            read = inputs["input_ids"].shape[1]
+            self._check_length(read)
+            sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
+            output = self.model.generate(
+                **inputs,
+                **sampling,
+                **({"stop_strings": stop, "tokenizer": self.tokenizer} if stop else {}),
+                max_new_tokens=max_tokens,
+                max_length=None,
+                streamer=streamer,
+                stopping_criteria=[unwanted],
+            )
+            return read, output.shape[1] - read
+
         def run() -> tuple[int, int]:
             try:
                 with self._lock, torch.inference_mode():
                     if deadline:
                         deadline.check("The model")
-                    inputs = self._inputs(conversation, images, tile_images)
-                    read = inputs["input_ids"].shape[1]
-                    self._check_length(read)
-                    sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
-                    output = self.model.generate(
-                        **inputs,
-                        **sampling,
-                        **({"stop_strings": stop, "tokenizer": self.tokenizer} if stop else {}),
-                        max_new_tokens=max_tokens,
-                        max_length=None,
-                        streamer=streamer,
-                        stopping_criteria=[unwanted],
-                    )
+                    # Its tensors are freed within the lock: freeing one while the process exits would abort it.
+                    tokens = write()
                 if deadline:
                     deadline.check("The model")
-                return read, output.shape[1] - read
+                return tokens
             finally:
                 streamer.on_finalized_text("", stream_end=True)
 
