@@ -43,8 +43,8 @@ def cluster():
         yield cluster
 
 
-def start_scan(*arguments):
-    command = [sys.executable, "-m", "vald_guard", "scan", "--json", "--threats", "perturbation", *map(str, arguments)]
+def start_scan(*arguments, threats="[]"):
+    command = [sys.executable, "-m", "vald_guard", "scan", "--json", "--threats", threats, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
 
 
@@ -88,8 +88,9 @@ def test_a_killed_scan_leaves_no_worker_and_resumes_exactly(folder, tmp_path):
     assert names(output.read_text().splitlines()) == sorted(map(str, folder.iterdir()))
 
 
+@pytest.mark.models
 def test_a_cluster_finishes_the_scan_when_a_worker_is_killed(cluster, folder):
-    with start_scan(folder, "--scheduler", cluster.scheduler_address) as scan:
+    with start_scan(folder, "--scheduler", cluster.scheduler_address, threats="perturbation") as scan:
         first = scan.stdout.readline()
         os.kill(cluster.workers[0].pid, signal.SIGKILL)
         assert names([first, *scan.stdout]) == sorted(map(str, folder.iterdir()))
