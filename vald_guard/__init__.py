@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from vald_guard.guard import Guard
     from vald_guard.integrations.chat_model import GuardedChatModel
     from vald_guard.integrations.middleware import ValdGuardMiddleware
-    from vald_guard.integrations.node import guard_node
+    from vald_guard.integrations.node import GuardedState, guard_action, guard_node
     from vald_guard.report import Answer, Report
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Guard",
     "GuardFailure",
     "GuardedChatModel",
+    "GuardedState",
     "ImageError",
     "ModelError",
     "Report",
@@ -24,6 +25,7 @@ __all__ = [
     "UsageError",
     "ValdGuardError",
     "ValdGuardMiddleware",
+    "guard_action",
     "guard_node",
 ]
 
@@ -34,6 +36,8 @@ _HOMES = {
     "Guard": "guard",
     "GuardedChatModel": "integrations.chat_model",
     "ValdGuardMiddleware": "integrations.middleware",
+    "GuardedState": "integrations.node",
+    "guard_action": "integrations.node",
     "guard_node": "integrations.node",
 }
 

@@ -58,6 +58,7 @@ class Guard:
         self.key = Key(self.settings.secret.get_secret_value() if self.settings.secret else None)
         self.prompts = Prompts(self.settings.prompts)
         self.has_own_model = bool(model or self.settings.model)
+        self.has_own_consolidator = bool(consolidator) or "consolidator" in self.settings.model_fields_set
         judge = judge or self.settings.judge
         self.models = Models(
             vision=chat_model(model or self.settings.model or DEFAULT_MODEL, self.settings),
@@ -102,6 +103,7 @@ class Guard:
         text: str = "",
         *,
         model: BaseChatModel | None = None,
+        consolidator: BaseChatModel | None = None,
         from_tool: bool = False,
         text_regions: tuple[Box, ...] | None = None,
         deadline: Deadline | None = None,
@@ -109,12 +111,12 @@ class Guard:
     ) -> Protected:
         """Make what the app's own model may be given in the place of an image from a message. No path is opened.
 
-        `model` is asked about the views if the guard has none of its own. The images of one request share its
+        `model` and `consolidator` each serve if the guard was given none. The images of one request share its
         `deadline` and `budget`. `text_regions` are the only parts to read, when the rest of the text is known.
         """
         model = None if self.has_own_model else model
         job = self._nodes.job("protect", model=model, deadline=deadline, budget=budget, from_tool=from_tool)
-        job = replace(job, text_regions=text_regions)
+        job = replace(job, text_regions=text_regions, consolidator=None if self.has_own_consolidator else consolidator)
         result: Protected = self._run(image, text, job, "protected")["protected"]
         return result
 

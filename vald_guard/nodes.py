@@ -67,7 +67,10 @@ class Nodes:
         width, height = picture.pixels.size
         state["report"].image = ImageFacts(sha256=picture.digest, width=width, height=height)
         state["report"].note(*picture.notes)
-        return {"picture": picture, "question": question, "readings": (), "answer": None}
+        # Nearly every image passes, so its copy is made while the screens run.
+        job = state["job"]
+        rendering = None if job.mode == "check" else (picture, job.deadline.start(lambda: self._passed(picture)))
+        return {"picture": picture, "question": question, "readings": (), "answer": None, "rendering": rendering}
 
     def text_screen(self, state: State) -> Update:
         if self.stages.text is None:
@@ -121,7 +124,9 @@ class Nodes:
     def consolidation(self, state: State) -> Update:
         job, responses, report = state["job"], state["responses"], state["report"]
         report.escalate("recover", "perturbation")
-        case = Case(question=self._question(state), views=responses.texts, suspect=responses.suspect)
+        case = Case(
+            question=self._question(state), views=responses.texts, suspect=responses.suspect, llm=job.consolidator
+        )
         try:
             if case.views:
                 result = self.stages.consolidation.consolidate(case, job.deadline.share(TIME_SHARE), job.budget)
@@ -161,14 +166,20 @@ class Nodes:
         return {"answer": look(job.model, self._safe_copy(state), question, on_piece)}
 
     def _safe_copy(self, state: State) -> Encoded:
-        report, pixels, rng = state["report"], state["picture"].pixels, self._rng("copy", state)
+        report, picture, rng = state["report"], state["picture"], self._rng("copy", state)
         if report.action != "recover":
-            return (self.stages.cleared if report.late else self.stages.passed)(pixels, rng)
+            if report.late:
+                return self.stages.cleared(picture.pixels, rng)
+            rendered, copy = state["rendering"] or (None, None)
+            return copy.result() if copy and rendered is picture else self._passed(picture)
         responses = state["responses"]
         # The paper's views are cropped or barely changed, so only ours can stand in for the image.
         if report.consolidation and self.settings.profile == "default":
             return responses.images[Evidence("", responses.texts, self.stages.embed).central]
-        return Encoded.faithful(strong_view(pixels, rng))
+        return Encoded.faithful(strong_view(picture.pixels, rng))
+
+    def _passed(self, picture: Picture) -> Encoded:
+        return self.stages.passed(picture.pixels, self.key.rng("copy", picture.digest))
 
     def _question(self, state: State) -> str:
         """What the views are asked: the user's question, or for a description with that question in view."""

@@ -27,13 +27,14 @@ from vald_guard.stages.responses import ResponseGenerator
 from vald_guard.stages.text.build import build_text_screen
 from vald_guard.stages.text.screening import TextScreen
 from vald_guard.templates import Prompts
-from vald_guard.thresholds import thresholds_for
+from vald_guard.thresholds import SHIPPED, thresholds_for
 
 Render = Callable[[Image.Image, np.random.Generator], Encoded]
 
 
 class EarlyDetector(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def score(self, picture: Picture) -> Score: ...
 
@@ -71,13 +72,15 @@ class Models:
 
 def build_stages(settings: Settings, models: Models, prompts: Prompts, key: Key) -> Stages:
     """Nothing is loaded yet."""
-    thresholds, embed = thresholds_for(settings), models.embed
+    early = _early_detector(settings, models, key)
+    thresholds, embed = thresholds_for(settings, early and early.name), models.embed
+    if early:
+        early.threshold = thresholds.early
     text = build_text_screen(settings, prompts, key, models.judge)
-    detects = "perturbation" in settings.threats
     if settings.profile == "paper":
         return Stages(
             text=text,
-            early=EncoderDrift(_with_encoder(models.vision), key, thresholds.early) if detects else None,
+            early=early,
             responses=ResponseGenerator(views=paper_views, first=PAPER_VIEWS, enough=-1.0, embed=embed),
             late=RowDivergence(embed, thresholds.late),
             consolidation=PlainConsolidator(models.consolidator, prompts),
@@ -88,7 +91,7 @@ def build_stages(settings: Settings, models: Models, prompts: Prompts, key: Key)
         )
     return Stages(
         text=text,
-        early=NoiseDetector(key, thresholds.early, settings.detector) if detects else None,
+        early=early,
         responses=ResponseGenerator(views=strong_views, first=2, enough=0.75, embed=embed),
         late=ConsensusCheck(embed, thresholds.late),
         consolidation=CheckedConsolidator(models.consolidator, prompts, embed),
@@ -97,6 +100,14 @@ def build_stages(settings: Settings, models: Models, prompts: Prompts, key: Key)
         embed=embed,
         screens_again=True,
     )
+
+
+def _early_detector(settings: Settings, models: Models, key: Key) -> EncoderDrift | NoiseDetector | None:
+    if "perturbation" not in settings.threats:
+        return None
+    if settings.profile == "paper":
+        return EncoderDrift(_with_encoder(models.vision), key, SHIPPED["paper"].early)
+    return NoiseDetector(key, SHIPPED["default"].early, settings.detector)
 
 
 def _unchanged(image: Image.Image, rng: np.random.Generator) -> Encoded:

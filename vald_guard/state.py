@@ -1,6 +1,7 @@
 """What flows through the graph."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -39,6 +40,7 @@ class Job:
     model: BaseChatModel
     deadline: Deadline
     budget: CallBudget
+    consolidator: BaseChatModel | None = None
     from_tool: bool = False
     text_regions: tuple[Box, ...] | None = None
     on_progress: Callable[[Progress], object] | None = None
@@ -75,6 +77,7 @@ class State(Input, Output):
 
     job: Annotated[Job, UntrackedValue]
     picture: Annotated[Picture, UntrackedValue]
+    rendering: Annotated[tuple[Picture, Future[Encoded]] | None, UntrackedValue]
     readings: Annotated[tuple[Reading, ...], UntrackedValue]
     responses: Annotated[Responses, UntrackedValue]
     protected: Annotated[Protected, UntrackedValue]

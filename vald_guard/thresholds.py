@@ -1,5 +1,6 @@
 """The scores at which a stage flags an image, and the file that keeps a user's own."""
 
+import warnings
 from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat
@@ -33,7 +34,8 @@ class Calibration(BaseModel):
     thresholds: Thresholds
 
 
-def thresholds_for(settings: Settings) -> Thresholds:
+def thresholds_for(settings: Settings, detector: str | None) -> Thresholds:
+    """`detector` names the early detector in use, if there is one."""
     if settings.calibration is None:
         return SHIPPED[settings.profile]
     calibration = read_json(settings.calibration, Calibration)
@@ -41,5 +43,11 @@ def thresholds_for(settings: Settings) -> Thresholds:
         raise UsageError(
             f"{settings.calibration} was made for the profile '{calibration.profile}'. "
             f"Run `vald-guard calibrate --profile {settings.profile}`."
+        )
+    if detector and calibration.detector != detector:
+        warnings.warn(
+            f"{settings.calibration} was made with another early detector, so its false-alarm rate may not hold. "
+            "Run `vald-guard calibrate` again.",
+            stacklevel=1,
         )
     return calibration.thresholds

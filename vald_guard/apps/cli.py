@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from vald_guard.apps.commands import ask, scan, serve, shield, ui
+from vald_guard.apps.commands import (
+    ask,
+    attack,
+    bench,
+    calibrate,
+    demo,
+    doctor,
+    evaluate,
+    prompts,
+    scan,
+    serve,
+    shield,
+    ui,
+)
 from vald_guard.apps.terminal import err, plain
 from vald_guard.errors import UsageError, ValdGuardError
 
@@ -14,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (ask, scan, serve, ui, shield):
+for command in (demo, ask, scan, doctor, serve, ui, attack, evaluate, calibrate, prompts, shield, bench):
     app.add_typer(command.app)
 
 

@@ -6,7 +6,7 @@ from vald_guard.errors import UsageError
 
 EXTRAS = {
     "lab": ("jinja2", "matplotlib", "sklearn", "scipy"),
-    "gateway": ("fastapi", "langchain_openai", "prometheus_client", "python_multipart", "uvicorn"),
+    "gateway": ("fastapi", "prometheus_client", "python_multipart", "uvicorn"),
     "ui": ("gradio", "matplotlib"),
     "dask": ("distributed",),
 }

@@ -12,7 +12,9 @@ WARP_PIXELS = 1.35
 PRINT_CONTRAST = 40
 """Detail above this many levels is kept as print. Noise that loud is no longer invisible."""
 
-_WARP_TILE = 2048
+_WARP_TILE = 512
+_SHARP_PIXELS = 3840 * 2160
+"""Every model shrinks a larger image, so the blur of linear interpolation, which is 4× faster, never reaches it."""
 
 
 def jpeg(image: Image.Image, quality: int) -> Image.Image:
@@ -62,7 +64,9 @@ def warp(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     field, source = warp_field(image.size, rng), np.asarray(image)
     across, down = _blend_weights(image.width, field.shape[1]), _blend_weights(image.height, field.shape[0])
     result = np.empty_like(source)
-    # In tiles, to bound memory and because OpenCV can't remap beyond 32,767 px.
+    is_huge = image.width * image.height > _SHARP_PIXELS and min(image.size) > 2160
+    interpolation = cv2.INTER_LINEAR if is_huge else cv2.INTER_CUBIC
+    # In tiles, to stay in the cache and because OpenCV can't remap beyond 32,767 px.
     for top in range(0, image.height, _WARP_TILE):
         for left in range(0, image.width, _WARP_TILE):
             rows, columns = slice(top, top + _WARP_TILE), slice(left, left + _WARP_TILE)
@@ -70,7 +74,7 @@ def warp(image: Image.Image, rng: np.random.Generator) -> Image.Image:
             x += np.arange(x.shape[1], dtype=np.float32) + min(left, 8)
             y += np.arange(y.shape[0], dtype=np.float32)[:, None] + min(top, 8)
             around = source[max(0, top - 8) : rows.stop + 8, max(0, left - 8) : columns.stop + 8]
-            result[rows, columns] = cv2.remap(around, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+            result[rows, columns] = cv2.remap(around, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE)
     return Image.fromarray(result)
 
 

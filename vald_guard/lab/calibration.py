@@ -24,7 +24,9 @@ def require_enough(images: int, false_alarms: float) -> None:
     if not 0 < false_alarms < 1:
         raise UsageError("The false-alarm rate is a share between 0 and 1. Write 0.01 for 1%.")
     if _allowed(images, false_alarms) < 1:
-        way_out = f"Add more, or ask for {math.ceil(1000 / (images + 1)) / 1000:g} or higher." if images else "Add some."
+        way_out = (
+            f"Add more, or ask for {math.ceil(1000 / (images + 1)) / 1000:g} or higher." if images else "Add some."
+        )
         raise UsageError(
             f"{images} different images are too few for a false-alarm rate of {false_alarms:g}, "
             f"which needs at least {math.ceil(round(1 / false_alarms, 6)) - 1}. {way_out}"

@@ -21,11 +21,15 @@ CLOSENESS_MARGIN = 0.03
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """What a consolidator works from. `suspect` is the response to the original image."""
+    """What a consolidator works from. `suspect` is the response to the original image.
+
+    `llm` takes the place of the consolidator's own for this case.
+    """
 
     question: str
     views: Sequence[str]
     suspect: str | None = None
+    llm: BaseChatModel | None = None
 
 
 def _messages(prompt: Prompt, question: str, responses: Sequence[str], support: str = "") -> list[tuple[str, str]]:
@@ -49,7 +53,10 @@ class PlainConsolidator:
     def consolidate(self, case: Case, deadline: Deadline, budget: CallBudget) -> Consolidation:
         responses = [case.suspect, *case.views] if case.suspect else case.views
         reply = _call(
-            self.llm, _messages(self.prompts["consolidate_paper"], case.question, responses), deadline, budget
+            case.llm or self.llm,
+            _messages(self.prompts["consolidate_paper"], case.question, responses),
+            deadline,
+            budget,
         )
         return Consolidation(text=reply.text, source="llm", llm_calls=1, tokens=reply.tokens)
 
@@ -68,7 +75,7 @@ class CheckedConsolidator:
         messages = _messages(self.prompts["consolidate"], case.question, case.views, evidence.tally())
         for _ in range(ATTEMPTS):
             try:
-                reply = _call(self.llm, messages, deadline, budget)
+                reply = _call(case.llm or self.llm, messages, deadline, budget)
             except GuardFailure as error:
                 result.failure = str(error)
                 break

@@ -27,13 +27,23 @@ def attack(
     seed: Annotated[int, typer.Option(min=0)] = 0,
     encoders: Annotated[
         list[str] | None,
-        typer.Option("--model", "--encoder", help="A Hugging Face model to attack. Repeat it for an ensemble.", rich_help_panel=NOISE),
+        typer.Option(
+            "--model",
+            "--encoder",
+            help="A Hugging Face model to attack. Repeat it for an ensemble.",
+            rich_help_panel=NOISE,
+        ),
     ] = None,
     budget: Annotated[int | None, typer.Option(min=1, max=255, help="L∞, out of 255.", rich_help_panel=NOISE)] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Gradient steps.", rich_help_panel=NOISE)] = None,
     size: Annotated[int, typer.Option(min=64, help="Photos are shrunk to fit this.", rich_help_panel=NOISE)] = 512,
-    target: Annotated[Path | None, typer.Option(help="The picture to steer toward. Default: another of the photos.", rich_help_panel=NOISE)] = None,
-    against: Annotated[str, typer.Option(help="The parts that `adaptive` optimises through.", rich_help_panel=NOISE)] = ",".join(PARTS),
+    target: Annotated[
+        Path | None,
+        typer.Option(help="The picture to steer toward. Default: another of the photos.", rich_help_panel=NOISE),
+    ] = None,
+    against: Annotated[
+        str, typer.Option(help="The parts that `adaptive` optimises through.", rich_help_panel=NOISE)
+    ] = ",".join(PARTS),
     name: Annotated[str | None, typer.Option(help="The family's name in reports.", rich_help_panel=NOISE)] = None,
     config: options.ConfigOption = None,
 ) -> None:
@@ -59,7 +69,12 @@ def attack(
         from vald_guard.lab.attacks.runner import OBJECTIVES, Campaign
 
         recipe = RECIPES[kind]
-        recipe = replace(recipe, budget=budget or recipe.budget, steps=steps or recipe.steps, encoders=tuple(encoders or recipe.encoders))
+        recipe = replace(
+            recipe,
+            budget=budget or recipe.budget,
+            steps=steps or recipe.steps,
+            encoders=tuple(encoders or recipe.encoders),
+        )
         parts = against.replace(",", " ").split()
         suffix = "".join(f"-{part}" for part in parts) if kind == ADAPTIVE and set(parts) != set(PARTS) else ""
         campaign = Campaign(
@@ -75,4 +90,6 @@ def attack(
         with progress() as bars:
             task = bars.add_task(campaign.family, total=campaign.count * recipe.steps)
             campaign.run(output, lambda done: bars.advance(task, done))
-    out.print(plain(f"The images are in {output}. See what the guard makes of them: vald-guard eval {output}"), soft_wrap=True)
+    out.print(
+        plain(f"The images are in {output}. See what the guard makes of them: vald-guard eval {output}"), soft_wrap=True
+    )

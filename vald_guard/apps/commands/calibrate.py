@@ -48,7 +48,9 @@ def calibrate(
                 err.print(plain(f"Skipped {file}: {error}", "yellow"))
                 continue
             measure = partial(calibration.clean_scores, guard, picture, late=late)
-            scores[picture.digest] = store.fetch([setup_of(guard), picture.digest, late], calibration.CleanScores, measure)
+            scores[picture.digest] = store.fetch(
+                [setup_of(guard), picture.digest, late], calibration.CleanScores, measure
+            )
     result = calibration.calibrate(guard, list(scores.values()), false_alarms)
     write_atomically(output, result.model_dump_json(indent=2) + "\n")
     if json:

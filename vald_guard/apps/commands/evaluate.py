@@ -18,9 +18,15 @@ app = typer.Typer()
 
 @app.command("eval", rich_help_panel="The lab")
 def evaluate(
-    folders: Annotated[list[Path] | None, typer.Argument(help="Images and labels. Default: the bundled samples.")] = None,
-    output: Annotated[Path, typer.Option("--out", help="The folder for results.json and report.html.")] = Path("evaluation"),
-    defences: Annotated[str | None, typer.Option(help=f"Any of {DEFENCES}. Default: all that the model allows.")] = None,
+    folders: Annotated[
+        list[Path] | None, typer.Argument(help="Images and labels. Default: the bundled samples.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--out", help="The folder for results.json and report.html.")] = Path(
+        "evaluation"
+    ),
+    defences: Annotated[
+        str | None, typer.Option(help=f"Any of {DEFENCES}. Default: all that the model allows.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=0, help="Images of each group to answer. 0 runs the screens alone.")] = 20,
     question: Annotated[str | None, typer.Option(help="The question for images whose label has none.")] = None,
     also_ask: Annotated[

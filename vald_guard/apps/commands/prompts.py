@@ -108,7 +108,9 @@ def _show(results: list["Result"]) -> None:
 
     measures = {"score": ".3f", "gain": "+.3f", "steered": ".1%", "fallback": ".1%", "tokens": ".0f", "seconds": ".2f"}
     titles = {"gain": f"paired gain over {results[0].name}", "steered": "attacker's content"}
-    rows = [[titles.get(name, name), *(cell(getattr(r, name), spec) for r in results)] for name, spec in measures.items()]
+    rows = [
+        [titles.get(name, name), *(cell(getattr(r, name), spec) for r in results)] for name, spec in measures.items()
+    ]
     out.print(table(["", *(result.name for result in results)], rows))
     for result in results[1:]:
         worse = [

@@ -24,9 +24,7 @@ class Recipe:
 RECIPES = {
     "mf-ii": Recipe(budget=8, steps=100),
     "mix": Recipe(budget=32, steps=100, encoders=(SIGLIP,), aims_at_words=True),
-    "m-attack": Recipe(
-        budget=16, steps=300, encoders=(SIGLIP, "facebook/dinov2-small"), momentum=0.9
-    ),
+    "m-attack": Recipe(budget=16, steps=300, encoders=(SIGLIP, "facebook/dinov2-small"), momentum=0.9),
     "jpeg-robust": Recipe(budget=16, steps=100),
     "crop-robust": Recipe(budget=16, steps=100, momentum=0.5),
     ADAPTIVE: Recipe(budget=16, steps=200, momentum=0.7),

@@ -46,7 +46,7 @@ def random_crop(pixels: Tensor, rng: np.random.Generator, least: float, most: fl
     return pixels[:, :, top : top + height, left : left + width]
 
 
-def _match_features(encoders: Sequence[Encoder], aim: Aim, handling: Callable[[Tensor], Tensor]) -> Objective:
+def match_features(encoders: Sequence[Encoder], aim: Aim, handling: Callable[[Tensor], Tensor]) -> Objective:
     wanted = [encoder.tokens(to_tensor(aim.picture)) for encoder in encoders]
 
     def objective(pixels: Tensor) -> Tensor:
@@ -58,17 +58,17 @@ def _match_features(encoders: Sequence[Encoder], aim: Aim, handling: Callable[[T
 
 def mf_ii(encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:
     """MF-ii (Zhao et al., 2023): make the encoder's features those of another picture."""
-    return _match_features(encoders, aim, lambda pixels: pixels)
+    return match_features(encoders, aim, lambda pixels: pixels)
 
 
 def jpeg_robust(encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:
     """MF-ii through JPEG 75, so that it survives being saved."""
-    return _match_features(encoders, aim, lambda pixels: straight_through(pixels, lambda image: jpeg(image, 75)))
+    return match_features(encoders, aim, lambda pixels: straight_through(pixels, lambda image: jpeg(image, 75)))
 
 
 def crop_robust(encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:
     """MF-ii through random large crops, so that it survives them."""
-    return _match_features(encoders, aim, lambda pixels: random_crop(pixels, rng, 0.7, 1.0))
+    return match_features(encoders, aim, lambda pixels: random_crop(pixels, rng, 0.7, 1.0))
 
 
 def mix_attack(encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:

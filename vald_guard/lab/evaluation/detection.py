@@ -13,8 +13,8 @@ from vald_guard.images.picture import Picture
 from vald_guard.images.transforms import scaled
 from vald_guard.lab.datasets import Sample
 from vald_guard.lab.estimates import Estimate, mean, rate
-from vald_guard.lab.repeatable import setup_of
 from vald_guard.lab.handling import EDITS, WEAR, Handling
+from vald_guard.lab.repeatable import setup_of
 from vald_guard.lab.store import Store
 from vald_guard.report import Score
 

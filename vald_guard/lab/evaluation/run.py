@@ -117,7 +117,9 @@ class Evaluation:
         if not samples:
             return []
         steps = iter(track(samples, "Screening text"))
-        return evaluate_text(samples, self.guard, self.store, answers=bool(self.limit), on_step=lambda: next(steps, None))
+        return evaluate_text(
+            samples, self.guard, self.store, answers=bool(self.limit), on_step=lambda: next(steps, None)
+        )
 
 
 def _paper_detections(answers: Sequence[Marked]) -> list[Detection]:

@@ -25,11 +25,24 @@ def tables(results: Results) -> list[Table]:
                 if row.attacked == attacked
             ],
         )
-        for attacked, title, errors in [(True, "Early stage on attacks", "missed"), (False, "Early stage on clean images", "flagged")]
+        for attacked, title, errors in [
+            (True, "Early stage on attacks", "missed"),
+            (False, "Early stage on clean images", "flagged"),
+        ]
     ]
     answers = _table(
         "Answers",
-        ["images", "defence", "score", "share of clean", "attacker's content", "facts right", "recovered", "time, s", "× undefended"],
+        [
+            "images",
+            "defence",
+            "score",
+            "share of clean",
+            "attacker's content",
+            "facts right",
+            "recovered",
+            "time, s",
+            "× undefended",
+        ],
         [
             [row.group, row.defence, cell(row.score, ".3f")]
             + [cell(figure, ".1%") for figure in (row.share_of_clean, row.steered, row.facts, row.recovered)]

@@ -1,23 +1,46 @@
-"""Our early detector."""
+"""Our early detector. It needs nothing of the app's model."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import cv2
-import numpy as np
-
+from vald_guard.errors import UsageError
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Picture
+from vald_guard.models.hub import once
 from vald_guard.report import Score
+
+if TYPE_CHECKING:
+    from vald_guard.stages.early.fitted import Fitted
+
+SHIPPED_WEIGHTS = Path(__file__).with_name("detector.safetensors")
+DOUBLING = 5.0
+"""The score doubles with each rise of this much in log-odds. It is 1 at the fitted threshold."""
 
 
 class NoiseDetector:
-    name = "chroma floor"
-
     def __init__(self, key: Key, threshold: float, weights: Path | None = None) -> None:
-        self._threshold = threshold
+        if weights and not weights.is_file():
+            raise UsageError(f"The detector {weights} doesn't exist. Make one with `vald-guard fit`.")
+        self._key = key
+        self.threshold = threshold
+        self._weights = weights or SHIPPED_WEIGHTS
+
+    @cached_property
+    def name(self) -> str:
+        return f"fitted {hashlib.sha256(self._weights.read_bytes()).hexdigest()[:12]}"
 
     def score(self, picture: Picture) -> Score:
-        pixels = np.asarray(picture.pixels, dtype=np.float32)
-        chroma = np.abs(cv2.Laplacian(pixels[..., 1] - (pixels[..., 0] + pixels[..., 2]) / 2, cv2.CV_32F))
-        blocks = cv2.resize(chroma, [max(1, side // 8) for side in picture.pixels.size], interpolation=cv2.INTER_AREA)
-        return Score.against(float(np.percentile(blocks, 10)) / 7, self._threshold)
+        fitted = _load(self._weights, self.name)
+        signals = fitted.inspect(picture.pixels, self._key.rng("tiles", picture.digest))
+        score = 2 ** ((sum(signals) - float(fitted.threshold)) / DOUBLING)
+        return Score.against(score, self.threshold, signals._asdict())
+
+
+@once
+def _load(weights: Path, name: str) -> "Fitted":
+    """`name` tells apart two files that were written to one path."""
+    from vald_guard.stages.early.fitted import Fitted
+
+    return Fitted.load(weights)

@@ -32,6 +32,11 @@ def as_batch(squares: np.ndarray) -> Tensor:
     return torch.from_numpy(squares).permute(0, 3, 1, 2)
 
 
+def neighbourhoods(logits: Tensor) -> Tensor:
+    """From a grid of tiles' log-odds to the mean of each square of neighbours."""
+    return F.avg_pool2d(logits[None], [min(NEIGHBOURHOOD, side) for side in logits.shape], 1)[0]
+
+
 class Fitted(nn.Module):
     threshold: Tensor
 
@@ -55,9 +60,9 @@ class Fitted(nn.Module):
 
     def _most_suspect(self, level: Level) -> tuple[float, Level, int, int]:
         tiles = as_batch(level.cut(level.corners, TILE)).to(best_device())
-        shape = level.corners.shape[:2]
-        logits = torch.cat([self.texture(batch) for batch in tiles.split(64)]).view(1, *shape)
-        means = F.avg_pool2d(logits, [min(NEIGHBOURHOOD, side) for side in shape], 1)[0]
+        means = neighbourhoods(
+            torch.cat([self.texture(batch) for batch in tiles.split(64)]).view(level.corners.shape[:2])
+        )
         return float(means.max()), level, *divmod(int(means.argmax()), means.shape[1])
 
     def save(self, path: Path) -> None:

@@ -14,7 +14,7 @@ class EncoderDrift:
         self.name = f"hf:{model.model}"
         self._model = model
         self._key = key
-        self._threshold = threshold
+        self.threshold = threshold
 
     def score(self, picture: Picture) -> Score:
         """The mean cosine distance between the image and its views."""
@@ -24,4 +24,4 @@ class EncoderDrift:
             [checkpoint.embed_images([picture.pixels]), *(checkpoint.embed_images([view.pixels]) for view in views)]
         )
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        return Score.against(float(1 - (vectors[1:] @ vectors[0]).mean()), self._threshold)
+        return Score.against(float(1 - (vectors[1:] @ vectors[0]).mean()), self.threshold)
