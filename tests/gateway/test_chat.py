@@ -60,16 +60,17 @@ def test_a_streamed_answer_holds_no_inner_response(gateway):
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == TRUE_ANSWER
 
 
-def test_the_requested_model_is_asked_about_the_views_once_with_the_clients_key(gateway, upstream):
+def test_the_requested_model_sees_the_views_and_consolidates_once_with_the_clients_key(gateway, upstream):
     gateway.create(chat(attacked_image(), tools=TOOLS))
     inner = list(filter(is_from_guard, upstream.requests))
-    assert len(inner) >= 3 and {request.headers["Authorization"] for request in inner} == {"Bearer mine"}
+    assert [len(files_in(request.body.decode())) for request in inner] == [1, 1, 1, 0]
+    assert {request.headers["Authorization"] for request in inner} == {"Bearer mine"}
     assert all(body["model"] == "eye" and "tools" not in body for body in (json.loads(call.body) for call in inner))
     gateway.create(chat(attacked_image()))
     assert len(upstream.requests) == len(inner) + 2
 
 
-def test_a_guard_with_its_own_model_asks_the_upstream_nothing(start, upstream):
+def test_a_guard_with_its_own_models_asks_the_upstream_nothing(start, upstream):
     start(FakeGuard(own := FakeVisionModel(), consolidator=FakeVisionModel())).create(chat(attacked_image()))
     assert own.guard_calls and len(upstream.requests) == 1
 

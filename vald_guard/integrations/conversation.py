@@ -69,14 +69,14 @@ class ConversationGuard:
 
     def protect(self, messages: Sequence[BaseMessage], model: BaseChatModel | None = None) -> Outcome:
         """`model` is asked about the views of a suspect image, unless the guard has a model of its own."""
-        return self.untouched(messages) or self.told(self.review(messages, model, self.deadline()))
+        return self.untouched(messages) or self.told(self.review(messages, self.deadline(), model))
 
     async def aprotect(self, messages: Sequence[BaseMessage], model: BaseChatModel | None = None) -> Outcome:
         if outcome := self.untouched(messages):
             return outcome
         deadline = self.deadline()
         try:
-            outcome = await asyncio.wrap_future(in_background(lambda: self.review(messages, model, deadline)))
+            outcome = await asyncio.wrap_future(in_background(lambda: self.review(messages, deadline, model)))
         finally:
             deadline.cancel()
         return self.told(outcome)
@@ -90,9 +90,15 @@ class ConversationGuard:
     def deadline(self) -> Deadline:
         return Deadline(self.guard.settings.timeout)
 
-    def review(self, messages: Sequence[BaseMessage], model: BaseChatModel | None, deadline: Deadline) -> Outcome:
+    def review(
+        self,
+        messages: Sequence[BaseMessage],
+        deadline: Deadline,
+        model: BaseChatModel | None,
+        consolidator: BaseChatModel | None = None,
+    ) -> Outcome:
         """The slow part, which blocks until it is done or the time is up."""
-        inspection = Inspection(self.guard, model, deadline, self._allowed)
+        inspection = Inspection(self.guard, deadline, self._allowed, model, consolidator)
         review = Review(self.guard, messages, inspection, blocks_attacks=self._on_attack == "block")
         refusal = review.refusal
         return Outcome(

@@ -56,8 +56,8 @@ class Checked:
     judged_with: str | None = None
     is_pdf: bool = False
     fresh: bool = True
-    # Kept so that no other model can take its `id`, which is in the cache's key.
-    model: BaseChatModel | None = None
+    # Kept so that no other model can take their `id`s, which are in the cache's key.
+    models: tuple[BaseChatModel | None, ...] = ()
 
     @classmethod
     def refused(cls, reason: str) -> "Checked":
@@ -106,10 +106,16 @@ class Inspection:
     """The checks of one request, which share its time limit, its model calls and its PDF pages."""
 
     def __init__(
-        self, guard: Guard, model: BaseChatModel | None, deadline: Deadline, allowed: Collection[Kind]
+        self,
+        guard: Guard,
+        deadline: Deadline,
+        allowed: Collection[Kind],
+        model: BaseChatModel | None,
+        consolidator: BaseChatModel | None,
     ) -> None:
         self._guard, self._deadline, self._allowed = guard, deadline, allowed
         self._model = None if guard.has_own_model else model
+        self._consolidator = None if guard.has_own_consolidator else consolidator
         self._budget = CallBudget(guard.settings.max_model_calls)
         self._pages_left = guard.settings.max_pdf_pages
         self._memory = _MEMORIES.get(guard) or _MEMORIES.setdefault(guard, _Memory())
@@ -169,9 +175,10 @@ class Inspection:
             limits.check_bytes(len(source) / 1.4)
             given = self._fetched(str(source), origin) if is_remote else source
         name = given.digest if isinstance(given, Picture) else digest(given)
-        # A plain pass holds for any question. Any other result is of this question and this model.
+        # A plain pass holds for any question. Any other result is of this question and these models.
         anywhere = (name, replace(attachment, source=None), is_remote)
-        here = (*anywhere, words_digest(words), id(self._model))
+        models = (self._model, self._consolidator)
+        here = (*anywhere, words_digest(words), *map(id, models))
         known = self._memory.results.get(here) or self._memory.results.get(anywhere)
         if isinstance(known, Checked) and not (known.is_pdf and "pdf" in self._allowed):
             self._take_pages(len(known.reports) if known.is_pdf else 0)
@@ -189,7 +196,7 @@ class Inspection:
             checked = self._image(data, words, attachment.from_tool)
         if not any(report.action == "recover" and not report.consolidation for report in checked.reports):
             is_plain = all(report.action == "pass" and not report.late for report in checked.reports)
-            kept = replace(checked, fresh=False, model=None if is_plain else self._model)
+            kept = replace(checked, fresh=False, models=() if is_plain else models)
             self._memory.results.put(anywhere if is_plain else here, kept)
         return checked
 
@@ -209,6 +216,7 @@ class Inspection:
                 image,
                 words,
                 model=self._model,
+                consolidator=self._consolidator,
                 from_tool=from_tool,
                 text_regions=regions,
                 deadline=self._deadline,

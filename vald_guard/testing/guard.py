@@ -11,7 +11,7 @@ from vald_guard.deadline import Deadline
 from vald_guard.guard import Guard
 from vald_guard.images.picture import Picture
 from vald_guard.models.huggingface import HuggingFaceChat
-from vald_guard.profiles import Stages, build_stages
+from vald_guard.profiles import Consolidator, Stages, build_stages
 from vald_guard.report import Consolidation, Score, TextFindings
 from vald_guard.stages.consolidation import Case
 from vald_guard.stages.evidence import Evidence, claims
@@ -44,7 +44,9 @@ class FakeGuard(Guard):
             stages,
             text=FakeTextScreen() if threats & {"jailbreak", "injection"} else None,
             early=FakeDetector() if "perturbation" in threats else None,
-            consolidation=FakeConsolidator() if isinstance(llm, HuggingFaceChat) else stages.consolidation,
+            consolidation=FakeConsolidator(stages.consolidation)
+            if isinstance(llm, HuggingFaceChat)
+            else stages.consolidation,
         )
 
 
@@ -79,9 +81,13 @@ class FakeTextScreen:
 
 @dataclass(frozen=True)
 class FakeConsolidator:
-    """Answers with the most central response, as a perfect LLM would."""
+    """Answers with the most central response, as a perfect LLM would. A case that names its LLM goes to `real`."""
+
+    real: Consolidator
 
     def consolidate(self, case: Case, deadline: Deadline, budget: CallBudget) -> Consolidation:
+        if case.llm:
+            return self.real.consolidate(case, deadline, budget)
         central = Evidence(case.question, case.views, embed_words).central
         return Consolidation(text=case.views[central], source="llm", llm_calls=0)
 

@@ -85,7 +85,7 @@ def create_app(
         chat, outcome = read(body) if len(body) < LARGE_BODY else await asyncio.to_thread(read, body)
         if outcome is None:
             deadline = conversation.deadline()
-            review = partial(conversation.review, chat.messages, backend.viewer(request, chat), deadline)
+            review = partial(conversation.review, chat.messages, deadline, *backend.recovery_models(request, chat))
             try:
                 outcome = conversation.told(await workers.run(review))
             finally:

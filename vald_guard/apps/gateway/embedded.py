@@ -36,8 +36,9 @@ class Embedded:
         self._model, self._timeout = guard.models.vision, guard.settings.timeout
         self._name = guard.settings.model or DEFAULT_MODEL
 
-    def viewer(self, request: Request, chat: ChatRequest) -> BaseChatModel:
-        return self._model
+    def recovery_models(self, request: Request, chat: ChatRequest) -> tuple[BaseChatModel, None]:
+        """A small vision model is a poor consolidator, so the guard keeps its own."""
+        return self._model, None
 
     async def models(self, request: Request) -> Response:
         model = {"id": self._name, "object": "model", "created": 0, "owned_by": "vald-guard"}

@@ -39,12 +39,13 @@ class Upstream:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=IDLE_SECONDS),
         )
         # The guard knows a model by its identity, so each client's recoveries last only while this is the same one.
-        self._viewer = lru_cache(maxsize=256)(self._new_viewer)
+        self._model = lru_cache(maxsize=256)(self._new_model)
 
-    def viewer(self, request: Request, chat: ChatRequest) -> BaseChatModel:
-        """The requested model, to be asked about the views with the same credentials as the request."""
+    def recovery_models(self, request: Request, chat: ChatRequest) -> tuple[BaseChatModel, BaseChatModel]:
+        """The requested model, with the request's credentials, both for the views and as the consolidator."""
         credentials = tuple(header for header in self._headers(request) if header[0].decode() in _CREDENTIALS)
-        return self._viewer(chat.model, self._address("chat/completions", request), credentials)
+        model = self._model(chat.model, self._address("chat/completions", request), credentials)
+        return model, model
 
     async def models(self, request: Request) -> Response:
         return await self._relay(httpx.Request("GET", self._address("models", request), headers=self._headers(request)))
@@ -57,7 +58,7 @@ class Upstream:
     async def close(self) -> None:
         await self._client.aclose()
 
-    def _new_viewer(self, model: str, url: httpx.URL, credentials: tuple[tuple[bytes, bytes], ...]) -> BaseChatModel:
+    def _new_model(self, model: str, url: httpx.URL, credentials: tuple[tuple[bytes, bytes], ...]) -> BaseChatModel:
         return UpstreamModel(
             client=self._client, url=url, headers=credentials, model=model, max_tokens=self._max_answer_tokens
         )

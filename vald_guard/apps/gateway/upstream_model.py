@@ -1,4 +1,4 @@
-"""The upstream's model as a chat model, for the guard's own questions about views."""
+"""The upstream's model as a chat model, for the guard's own calls."""
 
 import asyncio
 from concurrent.futures import wait
