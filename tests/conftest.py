@@ -10,6 +10,8 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
+pytest_plugins = ["tests.commands"]
+
 DATA = os.environ.get("TEST_DATA")
 
 

@@ -21,7 +21,7 @@ Mode = Literal["check", "ask", "protect"]
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """One event of `Guard.stream`: a `stage` that finished, with the `report` so far, or a piece of the answer's `text`.
+    """One event of `Guard.stream`: a finished `stage` with the `report` so far, or a piece of the answer's `text`.
 
     `views` are the images behind the report's responses, the original left out.
     """
