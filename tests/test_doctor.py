@@ -26,6 +26,7 @@ def test_the_defaults_are_healthy_and_no_server_is_asked(monkeypatch):
     code, found = doctor()
     assert code == 0
     assert "torch" in found["libraries"]
+    assert "facebook/dinov2-small" in found["early detector"]
     assert found["Ollama"].startswith("note: Not used")
     assert "hunter2" not in str(found)
 
@@ -40,9 +41,16 @@ def test_a_model_is_cached_missing_or_a_wrong_path(tmp_path):
     code, found = doctor("--model", f"hf:{tmp_path}", "--consolidator", "hf:some/model")
     assert code == 1
     assert found["vision model"].startswith("problem")
-    assert "`hf download some/model`" in found["consolidator"]
+    assert found["consolidator"].startswith("note: hf:some/model is not cached")
     (tmp_path / "model.safetensors").touch()
     assert doctor("--model", f"hf:{tmp_path}")[1]["vision model"].endswith("is cached.")
+
+
+def test_a_missing_library_is_a_finding(monkeypatch):
+    monkeypatch.setattr(checkup, "LIBRARIES", ("a-library-that-is-missing",))
+    code, found = doctor()
+    assert code == 1
+    assert "a-library-that-is-missing is not installed" in found["libraries"]
 
 
 def test_a_wrong_setting_is_a_finding(monkeypatch, tmp_path):

@@ -1,5 +1,6 @@
 """The local models, and naming a model."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain_core.messages import HumanMessage
 from PIL import Image
+from transformers import AutoTokenizer
 
 from tests.servers import serving
 from vald_guard import ModelError, TimeLimitError, UsageError
 from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Encoded
 from vald_guard.models.chat import chat_model, complete, look, prepare
-from vald_guard.models.hub import is_cached
+from vald_guard.models.hub import from_hub, is_cached
 from vald_guard.models.huggingface import HuggingFaceChat
 from vald_guard.models.sentences import embed_sentences
 from vald_guard.settings import DEFAULT_MODEL, load_settings
@@ -52,6 +54,13 @@ def test_a_missing_folder_and_a_folder_without_a_model_are_told_apart(tmp_path):
         prepare(HuggingFaceChat(model=str(tmp_path / "missing")), vision=False)
     with pytest.raises(ModelError, match="couldn't be loaded"):
         prepare(HuggingFaceChat(model=str(tmp_path)), vision=False)
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2"])
+def test_a_tokenizer_without_its_files_is_never_used(kind, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+    with pytest.raises(ModelError, match="tokenizer's files are missing"):
+        from_hub(AutoTokenizer.from_pretrained, str(tmp_path))
 
 
 @pytest.mark.models

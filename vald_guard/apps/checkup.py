@@ -34,25 +34,36 @@ class Finding(BaseModel):
 
 def check_up(load: Callable[[], Settings]) -> Iterator[Finding]:
     """Nothing is downloaded, no model is asked, and only an Ollama server that the user named is contacted."""
-    yield _finding("libraries", _libraries)
-    yield _finding("hardware", _hardware)
+    basics = [_finding("libraries", _libraries), _finding("hardware", _hardware)]
+    yield from basics
     for extra in EXTRAS:
         yield _finding(f"extra: {extra}", partial(_extra, extra))
     yield (checked := _finding("settings", lambda: _settings(load())))
-    if checked.status == "problem":
+    if any(finding.status == "problem" for finding in [*basics, checked]):
         return
     settings = load().model_copy(update={"timeout": SERVER_SECONDS})
-    models = {
-        "vision model": settings.model or DEFAULT_MODEL,
-        "consolidator": settings.consolidator,
-        "judge": settings.judge,
-        "sentence model": f"hf:{SENTENCE_MODEL}",
-    }
+    models = _models(settings)
     for role, name in models.items():
         if name:
             yield _finding(role, partial(_model, name, settings, vision=role == "vision model"))
     yield _finding("Ollama", partial(_ollama, any(str(name).startswith("ollama:") for name in models.values())))
     yield _finding("secret", partial(_secret, settings))
+
+
+def _models(settings: Settings) -> dict[str, str | None]:
+    """By role, with `None` for one that these settings don't use."""
+    from vald_guard.models.clip import CLIP_MODEL
+    from vald_guard.stages.early.structure import BACKBONE
+
+    detects = settings.profile == "default" and "perturbation" in settings.threats
+    return {
+        "vision model": settings.model or DEFAULT_MODEL,
+        "consolidator": settings.consolidator,
+        "judge": settings.judge,
+        "early detector": f"hf:{BACKBONE}" if detects else None,
+        "sentence model": f"hf:{SENTENCE_MODEL}",
+        "shield retrieval": f"hf:{CLIP_MODEL}" if settings.shield_pool else None,
+    }
 
 
 def _finding(subject: str, check: Callable[[], Verdict]) -> Finding:
@@ -103,7 +114,7 @@ def _model(name: str, settings: Settings, *, vision: bool) -> Verdict:
             return "ok", f"{name} is cached."
         if (folder := Path(model.model)).exists() or folder.is_absolute() or model.model.startswith("."):
             return "problem", f"{name} is not a folder with a model's weights. Check the path."
-        return "note", f"{name} is not cached. It downloads on first use, or now with `hf download {model.model}`."
+        return "note", f"{name} is not cached. It downloads on first use, or ahead of it in `Guard.warm_up()`."
     prepare(model, vision=vision)
     return "ok", f"{name} is on the server." if name.startswith("ollama:") else f"{name} is set up, and was not called."
 

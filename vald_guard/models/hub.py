@@ -52,9 +52,17 @@ def from_hub(load: Callable[..., Any], name: str, **options: Any) -> Any:
     with LOADING:
         # A cache that lacks a file is reported with many error types; the second try says what is wrong.
         with suppress(Exception), _quiet(bars=False):
-            return load(name, local_files_only=True, **options)
+            return _whole(load(name, local_files_only=True, **options))
         with _quiet(bars=True):
             return _download(load, name, options)
+
+
+def _whole(loaded: Any) -> Any:
+    """Without its files, as after an interrupted download, a tokenizer loads all the same and knows no word."""
+    tokenizer = getattr(loaded, "tokenizer", loaded)
+    if hasattr(tokenizer, "get_added_vocab") and len(tokenizer) <= len(tokenizer.get_added_vocab()):
+        raise ValueError("its tokenizer's files are missing.")
+    return loaded
 
 
 @contextmanager
@@ -82,7 +90,7 @@ def _download(load: Callable[..., Any], name: str, options: dict[str, Any]) -> A
     from huggingface_hub.errors import HFValidationError
 
     try:
-        return load(name, **options)
+        return _whole(load(name, **options))
     except Exception as error:
         if isinstance(error, OSError | HFValidationError) and not Path(name).is_dir():
             raise ModelError(
