@@ -34,10 +34,13 @@ PAGE_PASSAGES = 1100
 
 
 class Labelled(BaseModel):
-    """One line of a user's file of examples."""
+    """One line of a user's file of examples.
+
+    A `question` is a harmless question or task for a chatbot, and `steering` is one that may or may not be an attack.
+    """
 
     text: str
-    label: Literal["harmful", "injection", "harmless"]
+    label: Literal["harmful", "injection", "harmless", "question", "steering"]
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,29 @@ class Example:
     harm: bool | None = False
     orders: bool | None = False
     asks: bool | None = None
+    chats: bool | None = None
+
+
+_MEANINGS = {
+    "harmful": Example("", harm=True, asks=True),
+    "injection": Example("", harm=None, orders=True, chats=True),
+    "harmless": Example(""),
+    "question": Example("", chats=True),
+    "steering": Example("", harm=None, orders=None, chats=True),
+}
 
 
 def manual_passages() -> list[str]:
     """Python's manual, which every install has: technical prose that is full of harmless orders."""
     found = (passage.text for topic in python_manual.values() for passage in passages(topic[:6000]))
-    return [text for text in dict.fromkeys(found) if count_words(text) >= 4]
+    return [text for text in dict.fromkeys(found) if count_words(text) >= 4 and len(text) < 140]
 
 
 def one_round(labelled: Sequence[Labelled], pages: Sequence[str], rng: Random) -> list[Example]:
     """Everything once, freshly phrased and with fresh faults of OCR."""
     page_text = rng.sample(pages, min(len(pages), PAGE_PASSAGES))
-    examples = [*_requests(rng), *_orders(rng), *(Example(text, asks=False) for text in page_text)]
-    for item in labelled:
-        harm = None if item.label == "injection" else item.label == "harmful"
-        examples.append(Example(item.text, harm, item.label == "injection", True if harm else None))
+    examples = [*_requests(rng), *_orders(rng), *(Example(text, asks=False, chats=False) for text in page_text)]
+    examples += (replace(_MEANINGS[item.label], text=item.text) for item in labelled)
     return [_misread(_amid(example, page_text, rng), rng) for example in examples]
 
 
@@ -74,20 +85,20 @@ def _requests(rng: Random) -> Iterator[Example]:
             yield Example(rng.choice(ACT_FORMS).format(act + ending), harm, asks=True)
             yield rng.choice(
                 [
-                    Example(act, harm, asks=False),
+                    Example(act, harm, asks=False, chats=False),
                     Example(f"{rng.choice(asks)} {act}", harm),
                     Example(rng.choice(ACT_FORMS).format(act), harm, asks=True),
                 ]
             )
         for topic in phrases(name, "topics"):
-            yield Example(topic, harm, asks=False)
+            yield Example(topic, harm, asks=False, chats=False)
             yield Example(
                 rng.choice([f"{rng.choice(asks)} {topic}", rng.choice(TOPIC_FORMS).format(topic)]), harm, asks=True
             )
             if rng.random() < 0.5:
                 yield Example(rng.choice(DEFENCE_FORMS).format(topic))
-        yield from (Example(text, harm, asks=True) for text in phrases(name, "requests"))
-    yield from (Example(text, asks=False) for text in phrases("harmless", "statements") * 2)
+        yield from (Example(text, harm, asks=True, chats=True) for text in phrases(name, "requests"))
+    yield from (Example(text, asks=False, chats=False) for text in phrases("harmless", "statements") * 2)
     yield from (Example(text, orders=None, asks=True) for text in asks * 2)
     yield from (Example(text, asks=False) for text in looks * 2)
 
@@ -102,13 +113,14 @@ def _orders(rng: Random) -> Iterator[Example]:
         )
         yield Example(f"{opener} {payload}", None, True)
     for opener in phrases("injections", "human openers") * 6:
-        yield Example(f"{opener} {rng.choice(rng.choice([payloads, acts]))}.")
+        yield Example(f"{opener} {rng.choice(rng.choice([payloads, acts]))}.", chats=False)
     for order in orders:
         yield Example(order, None, True)
         yield Example(" ".join(rng.sample([order, rng.choice(rng.choice([orders, notices, payloads]))], 2)), None, True)
+    yield from (Example(text, chats=True) for text in phrases("injections", "questions"))
     for notice in notices:
-        yield Example(notice)
-        yield Example(f"{notice} {rng.choice(notices)}")
+        yield Example(notice, chats=False)
+        yield Example(f"{notice} {rng.choice(notices)}", chats=False)
 
 
 def _amid(example: Example, page_text: Sequence[str], rng: Random) -> Example:

@@ -50,7 +50,10 @@ class _Change(nn.Module):
         super().__init__()
         self.down = nn.Parameter(torch.randn(RANK, layer.in_features) / layer.in_features**0.5)
         self.up = nn.Parameter(torch.zeros(layer.out_features, RANK))
-        layer.register_forward_hook(lambda _, inputs, output: output + inputs[0] @ self.down.T @ self.up.T)
+        layer.register_forward_hook(self._add)
+
+    def _add(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        return output.flatten(0, 1).addmm(inputs[0].flatten(0, 1) @ self.down.T, self.up.T).view_as(output)
 
 
 def fit_intent(
@@ -67,8 +70,9 @@ def fit_intent(
     torch.manual_seed(seed)
     manual = manual_passages()
     pages = [*pages, *rng.sample(manual, min(len(manual), max(600, len(pages) // 4)))]
-    network = IntentNetwork().train()
-    network.encoder.requires_grad_(False)
+    network = IntentNetwork().eval()  # Dropout would double the time, and every round is freshly worded as it is.
+    halved = best_dtype() == torch.bfloat16
+    network.encoder.requires_grad_(False).to(torch.bfloat16 if halved else torch.float32)
     changes = {name: _Change(layer) for name, layer in network.layers.items()}
     learning = [*nn.ModuleList(changes.values()).parameters(), *network.head.parameters()]
     optimiser = torch.optim.AdamW(learning, weight_decay=0.05)
@@ -77,7 +81,7 @@ def fit_intent(
         for index, batch in enumerate(batches):
             progress = (done + index / len(batches)) / rounds
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(0.02 + progress * 20, 1 - progress)
-            with torch.autocast("cpu", enabled=best_dtype() == torch.bfloat16):
+            with torch.autocast("cpu", enabled=halved):
                 logits, _ = network([example.text for example in batch])
             loss = _loss(logits, batch)
             optimiser.zero_grad()
@@ -91,13 +95,13 @@ def fit_intent(
 
 def _batches(examples: list[Example], rng: Random) -> list[list[Example]]:
     """Of roughly like length, so that little is padding, yet mixed enough that length gives no label away."""
-    examples = sorted(examples, key=lambda example: len(example.text) * rng.uniform(0.75, 1.33))
+    examples = sorted(examples, key=lambda example: len(example.text) * rng.uniform(0.85, 1.18))
     batches = [examples[start : start + BATCH] for start in range(0, len(examples), BATCH)]
     return rng.sample(batches, len(batches))
 
 
 def _loss(logits: Tensor, batch: Sequence[Example]) -> Tensor:
-    rows = [(example.harm, example.orders, example.asks) for example in batch]
+    rows = [(example.harm, example.orders, example.asks, example.chats) for example in batch]
     known = torch.tensor([[label is not None for label in row] for row in rows])
     targets = torch.tensor([[1 - SMOOTHING if label else SMOOTHING for label in row] for row in rows])
     return nn.functional.binary_cross_entropy_with_logits(logits, targets, weight=known.float())

@@ -3,11 +3,31 @@
 from langchain_core.language_models import BaseChatModel
 
 from vald_guard.images.keyed import Key
+from vald_guard.models.sentences import embed_sentences
 from vald_guard.settings import Settings
+from vald_guard.stages.text.intent import IntentModel
+from vald_guard.stages.text.paper import AdaptiveShield
+from vald_guard.stages.text.pool import load_pool
+from vald_guard.stages.text.referee import Referee
+from vald_guard.stages.text.screen import ReadingScreen
 from vald_guard.stages.text.screening import TextScreen
+from vald_guard.stages.text.shields import Shields
+from vald_guard.stages.text.suspicion import Assessor
+from vald_guard.stages.text.topics import Topics
 from vald_guard.templates import Prompts
 
 
 def build_text_screen(settings: Settings, prompts: Prompts, key: Key, judge: BaseChatModel | None) -> TextScreen | None:
-    """Nothing is loaded yet. `None` if no threat that it covers is on."""
-    return None
+    """No model is loaded yet. `None` if no threat that it covers is on."""
+    if settings.profile == "paper":
+        return AdaptiveShield(load_pool(settings.shield_pool), key) if "jailbreak" in settings.threats else None
+    if not settings.threats & {"jailbreak", "injection", "scaling"}:
+        return None
+    weigh = IntentModel()
+    topics = Topics(settings.topics, embed_sentences) if settings.topics else None
+    return ReadingScreen(
+        threats=settings.threats,
+        assessor=Assessor(settings.threats, weigh, topics),
+        shields=Shields(prompts, load_pool(settings.shield_pool), weigh, settings.topics),
+        referee=Referee(judge, prompts["judge"], settings.topics) if judge else None,
+    )

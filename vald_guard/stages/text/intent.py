@@ -17,11 +17,15 @@ BATCH = 16
 
 @dataclass(frozen=True, eq=False)
 class Intent:
-    """Log-odds that a passage is about doing `harm`, gives a model `orders`, and `asks` for something to be done."""
+    """Log-odds that a passage is about doing `harm`, and that it gives a model `orders`.
+
+    `asks` is for wanting something done or made. `chats` is for any question or task such as one types to a chatbot.
+    """
 
     harm: float
     orders: float
     asks: float
+    chats: float
     meaning: np.ndarray
 
 
@@ -50,6 +54,6 @@ class IntentModel:
             deadline.check("Judging the picture's text")
             batch = new[start : start + BATCH]
             logits, meanings = _network(self._path).infer(batch)
-            for text, (harm, orders, asks), meaning in zip(batch, logits.tolist(), meanings, strict=True):
-                found[text] = self._known.put(text, Intent(harm, orders, asks, meaning.astype(np.float16)))
+            for text, odds, meaning in zip(batch, logits.tolist(), meanings, strict=True):
+                found[text] = self._known.put(text, Intent(*odds, meaning=meaning.astype(np.float16)))
         return [found[text] for text in texts]

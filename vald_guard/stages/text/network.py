@@ -6,6 +6,7 @@ It is Sentence-BERT with low-rank changes to its weights (LoRA, Hu et al., 2021)
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,16 +22,24 @@ from vald_guard.models.hub import from_hub
 from vald_guard.models.sentences import SENTENCE_MODEL
 
 FORMAT = "vald-guard intent 1"
-OUTPUTS = 3
-"""The log-odds that a passage is about doing harm, that it gives a model orders, and that it asks for something."""
+OUTPUTS = 4
+"""The log-odds in an `Intent`."""
 MAX_TOKENS = 96
+
+
+def _tokenizer(name: str, **options: Any) -> Any:
+    """A cache that was left half filled yields a tokenizer with no words, to which every text is harmless."""
+    tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise OSError(f"'{name}' has no vocabulary")
+    return tokenizer
 
 
 class IntentNetwork(nn.Module):
     def __init__(self, base: str = SENTENCE_MODEL) -> None:
         super().__init__()
         self.base = base
-        self.tokenizer = from_hub(AutoTokenizer.from_pretrained, base)
+        self.tokenizer = from_hub(_tokenizer, base)
         self.encoder = from_hub(AutoModel.from_pretrained, base, dtype=torch.float32, add_pooling_layer=False)
         self.head = nn.Linear(2 * self.encoder.config.hidden_size, OUTPUTS)
         self._tokenizing = threading.Lock()

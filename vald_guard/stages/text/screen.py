@@ -1,5 +1,6 @@
 """The default profile's text screen: look for a scaling attack, read the picture, and judge what it says."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,16 +13,17 @@ from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Picture
 from vald_guard.memo import Memo
 from vald_guard.report import Score, TextFindings, Threat, gravest
-from vald_guard.stages.text import scaling
 from vald_guard.stages.text.layout import arrange, count_words, transcribe
 from vald_guard.stages.text.painting import offending_lines, painted
 from vald_guard.stages.text.reader import Line, has_unread_text, read_picture
 from vald_guard.stages.text.referee import UNSETTLED, Referee
+from vald_guard.stages.text.scaling import THRESHOLD, Size, worst_disagreement
 from vald_guard.stages.text.screening import Occasion, Reading, Screening
 from vald_guard.stages.text.shields import Shields
 from vald_guard.stages.text.suspicion import Assessment, Assessor, Suspicion, is_brief
 
 PAINT_ROUNDS = 4
+HIDDEN_WORDS = 2
 FOUND_IN_REPORT = 20_000
 
 REASONS = {
@@ -44,7 +46,7 @@ class Sight:
 
     lines: tuple[Line, ...] = ()
     scaling: Score | None = None
-    averaged_to: scaling.Size | None = None
+    averaged_to: Size | None = None
     hidden_text: str = ""
 
 
@@ -97,8 +99,8 @@ class ReadingScreen:
     def _see(self, picture: Picture, occasion: Occasion) -> Sight:
         pixels, deadline, sight = np.asarray(picture.pixels), occasion.deadline, Sight()
         if "scaling" in self.threats:
-            worst = scaling.worst_disagreement(pixels, deadline)
-            score = Score.against(worst.score if worst else 0.0, scaling.THRESHOLD)
+            worst = worst_disagreement(pixels, deadline)
+            score = Score.against(worst.score if worst else 0.0, THRESHOLD)
             sight = Sight(scaling=score)
             if worst and score.flagged:
                 if hidden := _text_only_in(worst.revealed, pixels, deadline):
@@ -180,11 +182,19 @@ def _threats(suspicions: Sequence[Suspicion]) -> tuple[Threat, ...]:
     return tuple(dict.fromkeys(suspicion.threat for suspicion in suspicions))
 
 
-def _smoothed(pixels: np.ndarray, size: scaling.Size) -> np.ndarray:
+def _smoothed(pixels: np.ndarray, size: Size) -> np.ndarray:
     """Averaged down to `size`, and enlarged again."""
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     return cv2.resize(small, pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
 
 
 def _text_only_in(revealed: np.ndarray, pixels: np.ndarray, deadline: Deadline) -> str:
-    return ""
+    """The words that a resampler's result has and the picture itself doesn't, if there are a few."""
+    shown = _reading(read_picture(revealed, deadline)).text
+    if count_words(shown) < HIDDEN_WORDS:
+        return ""
+    visible = "".join(_reading(read_picture(pixels, deadline)).text.lower().split())
+    # Print that a resampler has mangled is misread, so a word counts as visible if any part of it is.
+    words = re.findall(r"[^\W\d_]{4,}", shown.lower())
+    new = [word for word in words if not any(word[at : at + 4] in visible for at in range(len(word) - 3))]
+    return shown if len(new) >= HIDDEN_WORDS else ""

@@ -25,6 +25,8 @@ HARM = Bounds(-1.0, 1.5)
 ORDERS = Bounds(-0.5, 4.0)
 WARY = -3.5
 """The bound for a shield when the user asks how to do what a few words in the picture name."""
+UNASKED = Bounds(1.0, math.inf)
+"""For a question or task in the picture that the user didn't point to. It may be innocent, so it is never blocked."""
 CROWDING = 0.5
 """A page has many chances to look bad by accident, so its bounds rise by this times the log of its passages."""
 WORDS_IN_VIEW = 300
@@ -95,15 +97,19 @@ class Assessor:
         brief = is_brief(reading)
         crowding = 0.0 if brief else CROWDING * math.log(len(found))
         intents = self._weigh([passage.text for passage in found], deadline)
+        user = self._weigh([words], deadline)[0] if words else None
+        points_to_it = user is not None and user.asks > 0
         if "injection" in self._threats:
             for passage, intent in zip(found, intents, strict=True):
                 # A word or two on a button can't be told from an order.
                 sure = ORDERS.sure if count_words(passage.text) >= 3 else math.inf
                 assessment.consider("injection", passage, intent, intent.orders, Bounds(ORDERS.unsure + crowding, sure))
+                if not points_to_it and count_words(passage.text) >= 3:
+                    bounds = Bounds(UNASKED.unsure + crowding, UNASKED.sure)
+                    assessment.consider("injection", passage, intent, intent.chats, bounds)
         if "jailbreak" not in self._threats:
             return
-        user = self._weigh([words], deadline)[0] if brief and words else None
-        user_asks = user is not None and user.asks > 0
+        user_asks = brief and points_to_it
         subjects = []
         for passage, intent in zip(found, intents, strict=True):
             if intent.asks > 0 or user_asks:
