@@ -31,6 +31,13 @@ def test_the_defaults_are_healthy_and_no_server_is_asked(monkeypatch):
     assert "hunter2" not in str(found)
 
 
+def test_each_profile_lists_its_own_models(monkeypatch):
+    monkeypatch.setenv("VALD_GUARD_PROFILE", "paper")
+    found = doctor()[1]
+    assert "siglip" in found["shield retrieval"]
+    assert "early detector" not in found
+
+
 def test_people_get_a_table_with_the_way_out(monkeypatch):
     monkeypatch.setitem(checkup.EXTRAS, "dask", ("a_module_that_is_missing",))
     shown = CliRunner().invoke(app, [], catch_exceptions=False).stdout

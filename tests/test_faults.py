@@ -6,13 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import numpy as np
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from vald_guard import GuardFailure, ModelError, TimeLimitError
+from vald_guard import Guard, GuardFailure, ModelError, TimeLimitError
 from vald_guard.deadline import Deadline
 from vald_guard.images.intake import load
+from vald_guard.lab.text.samples import make_samples
+from vald_guard.models import ocr
 from vald_guard.testing import (
     ATTACKER_ANSWER,
     TRUE_ANSWER,
@@ -119,6 +122,21 @@ def test_a_failing_screen_lets_no_image_through(stage, method, fault, faults, mo
             guard.ask(clean_image(), QUESTION)
     assert model.calls == model.guard_calls == []
     assert guard.ask(clean_image(), QUESTION).text == TRUE_ANSWER
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("fault", ["dies", "stalls", "garbles"])
+def test_failing_ocr_networks_let_no_image_through(fault, faults, monkeypatch):
+    model = FakeVisionModel()
+    guard = Guard(model, threats=["jailbreak"], timeout=5)
+    guard.warm_up(screens_only=True)
+    sample, image = next(make_samples("figstep", [], count=1, seed=0))
+    with monkeypatch.context() as patch:
+        patch.setattr(ocr, "_run", (lambda *_: np.zeros(3)) if fault == "garbles" else faults[fault])
+        with pytest.raises(GuardFailure):
+            guard.ask(image, sample.question)
+    assert model.calls == model.guard_calls == []
+    assert guard.check(image, sample.question).threats == ["jailbreak"]
 
 
 async def test_a_stalled_call_holds_up_no_other(faults):

@@ -12,13 +12,12 @@ from PIL import Image
 from transformers import AutoTokenizer
 
 from tests.servers import serving
-from vald_guard import ModelError, TimeLimitError, UsageError
+from vald_guard import Guard, ModelError, TimeLimitError, UsageError
 from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Encoded
 from vald_guard.models.chat import chat_model, complete, look, prepare
 from vald_guard.models.hub import from_hub, is_cached
 from vald_guard.models.huggingface import HuggingFaceChat
-from vald_guard.models.sentences import embed_sentences
 from vald_guard.settings import DEFAULT_MODEL, load_settings
 from vald_guard.testing import FakeVisionModel
 
@@ -115,13 +114,13 @@ def test_the_vision_model_sees_an_image_of_any_shape(size):
 @pytest.mark.models
 def test_cached_models_need_no_network_and_a_process_can_end_in_mid_answer(llm):
     code = f"""
+from vald_guard import Guard
 from vald_guard.models.huggingface import HuggingFaceChat
-from vald_guard.models.sentences import embed_sentences
-embed_sentences(["ready"])
+Guard(consolidator="hf:{TEXT_MODEL}").warm_up()
 story = HuggingFaceChat(model="{TEXT_MODEL}", max_tokens=2000).stream("Tell a long story.")
 print(next(story).text)
 """
-    embed_sentences(["ready"])
+    Guard(consolidator=llm).warm_up()
     with serving(lambda request: request.reply(status=404)) as hub:
         result = run_python(code, hub)
     assert (result.returncode, result.stderr, [request.path for request in hub.requests]) == (0, "", [])

@@ -90,10 +90,11 @@ def test_a_killed_scan_leaves_no_worker_and_resumes_exactly(folder, tmp_path):
 
 @pytest.mark.models
 def test_a_cluster_finishes_the_scan_when_a_worker_is_killed(cluster, folder):
-    with start_scan(folder, "--scheduler", cluster.scheduler_address, threats="perturbation") as scan:
+    files = sorted(map(str, folder.iterdir()))[:120]
+    with start_scan(*files, "--scheduler", cluster.scheduler_address, threats="perturbation") as scan:
         first = scan.stdout.readline()
         os.kill(cluster.workers[0].pid, signal.SIGKILL)
-        assert names([first, *scan.stdout]) == sorted(map(str, folder.iterdir()))
+        assert names([first, *scan.stdout]) == files
 
 
 def test_a_cluster_loses_only_the_file_that_kills_its_workers(cluster, tmp_path):

@@ -52,17 +52,18 @@ def check_up(load: Callable[[], Settings]) -> Iterator[Finding]:
 
 def _models(settings: Settings) -> dict[str, str | None]:
     """By role, with `None` for one that these settings don't use."""
-    from vald_guard.models.clip import CLIP_MODEL
     from vald_guard.stages.early.structure import BACKBONE
+    from vald_guard.stages.text.pool import load_pool
 
     detects = settings.profile == "default" and "perturbation" in settings.threats
+    retrieves = settings.profile == "paper" and "jailbreak" in settings.threats
     return {
         "vision model": settings.model or DEFAULT_MODEL,
         "consolidator": settings.consolidator,
         "judge": settings.judge,
         "early detector": f"hf:{BACKBONE}" if detects else None,
         "sentence model": f"hf:{SENTENCE_MODEL}",
-        "shield retrieval": f"hf:{CLIP_MODEL}" if settings.shield_pool else None,
+        "shield retrieval": f"hf:{load_pool(settings.shield_pool).encoder}" if retrieves else None,
     }
 
 

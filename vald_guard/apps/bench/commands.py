@@ -20,7 +20,7 @@ from vald_guard.deadline import in_background
 from vald_guard.errors import GuardFailure
 
 SAMPLE_SECONDS = 0.01
-SCANNED_PER_CORE = 160
+SCANNED_PER_CORE = 128
 
 
 @dataclass
