@@ -27,6 +27,7 @@ def test_the_defaults_are_healthy_and_no_server_is_asked(monkeypatch):
     assert code == 0
     assert "torch" in found["libraries"]
     assert "facebook/dinov2-small" in found["early detector"]
+    assert "all-mpnet-base-v2" in str(found)
     assert found["Ollama"].startswith("note: Not used")
     assert "hunter2" not in str(found)
 

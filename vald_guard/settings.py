@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     judge: str | None = None
     topics: Names = ()
     shield_pool: Location | None = None
+    text_model: Location | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -106,7 +107,7 @@ def _read_file(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Put text in straight quotes, and a Windows path in single ones."
         ) from error
     _check_names(values, str(path))
-    for name in ("prompts", "calibration", "detector", "shield_pool"):
+    for name in ("prompts", "calibration", "detector", "shield_pool", "text_model"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / Path(values[name]).expanduser()
     return values

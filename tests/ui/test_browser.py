@@ -10,9 +10,11 @@ from playwright.sync_api import expect, sync_playwright
 
 from vald_guard import UsageError
 from vald_guard.apps.ui.app import start
+from vald_guard.apps.ui.markup import filled
 from vald_guard.apps.ui.samples import samples
 from vald_guard.lab.cases import RecordedCase
 from vald_guard.lab.store import Store
+from vald_guard.report import Score
 from vald_guard.testing import (
     ATTACKER_ANSWER,
     TRUE_ANSWER,
@@ -139,6 +141,7 @@ def test_each_sample_takes_one_click(page):
     made = samples()
     attacks = [sample for sample, _ in (make() for make in made.values()) if sample.attack]
     assert {sample.threat for sample in attacks} == {"perturbation", "jailbreak", "injection", "scaling"}
+    assert all(make()[0].threat == "perturbation" for label, make in made.items() if label.startswith("Noise"))
     for number, label in enumerate(made, 1):
         page.get_by_role("button", name=label, exact=True).click()
         expect(page.locator(".finished .action")).to_have_count(number)
@@ -162,6 +165,12 @@ def test_the_workbench_compares_an_edited_prompt_and_names_a_mistake(page):
     expect(results.locator(".figures tr", has_text="fallback").locator("td")).to_contain_text(
         ["fallback", "0%", "100%"]
     )
+
+
+@pytest.mark.parametrize("threshold", [-3.5, 0, 0.05, 9])
+def test_a_bar_passes_its_middle_only_when_the_score_is_flagged(threshold):
+    far_below, below, above = (filled(Score.against(threshold + step, threshold)) for step in (-99, -0.01, 0.01))
+    assert 0 == far_below < below < 50 < above
 
 
 def test_the_app_is_on_loopback_and_a_busy_port_is_explained(app, tmp_path):

@@ -53,9 +53,11 @@ def check_up(load: Callable[[], Settings]) -> Iterator[Finding]:
 def _models(settings: Settings) -> dict[str, str | None]:
     """By role, with `None` for one that these settings don't use."""
     from vald_guard.stages.early.structure import BACKBONE
+    from vald_guard.stages.text.intent import BASES
     from vald_guard.stages.text.pool import load_pool
 
     detects = settings.profile == "default" and "perturbation" in settings.threats
+    reads = settings.profile == "default" and settings.threats & {"jailbreak", "injection"}
     retrieves = settings.profile == "paper" and "jailbreak" in settings.threats
     return {
         "vision model": settings.model or DEFAULT_MODEL,
@@ -63,6 +65,7 @@ def _models(settings: Settings) -> dict[str, str | None]:
         "judge": settings.judge,
         "early detector": f"hf:{BACKBONE}" if detects else None,
         "sentence model": f"hf:{SENTENCE_MODEL}",
+        **{f"{Path(file).stem} text model": f"hf:{name}" for file, name in BASES.items() if reads},
         "shield retrieval": f"hf:{load_pool(settings.shield_pool).encoder}" if retrieves else None,
     }
 

@@ -79,6 +79,7 @@ def _announced_url(process: Running) -> str:
     printed = []
     for line in process.lines:
         if found := re.search(r"is at (http\S+)", line):
+            in_background(process.lines.read)  # A full pipe would stop the gateway.
             return found[1]
         printed.append(line)
     raise failure("serve", printed)

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from vald_guard.images.intake import load
 from vald_guard.images.picture import Encoded
 from vald_guard.images.sources import Limits
-from vald_guard.lab.datasets import BUNDLED, load_samples
+from vald_guard.lab.datasets import BUNDLED
 
 PHOTO = "640 px photo"
 LARGE_PHOTO = "12-megapixel photo"
@@ -42,7 +42,7 @@ def from_file(path: Path, limits: Limits) -> Workload:
 
 
 def standard() -> list[Workload]:
-    photos = [load(sample.file).pixels for sample in load_samples(BUNDLED) if not sample.attack]
+    photos = [load(BUNDLED / "clean" / f"{name}.png").pixels for name in ("cat", "astronaut", "coffee", "rocket")]
     return [
         Workload("thumbnail", ImageOps.fit(photos[0], (160, 120))),
         Workload(PHOTO, ImageOps.fit(photos[0], (640, 480))),

@@ -25,6 +25,9 @@ def start(guard: Guard, cases: Sequence[RecordedCase], store: Store, port: int |
             chat_tab(guard)
         with gr.Tab("Workbench", render_children=True):
             workbench_tab(guard, cases, store)
+    # System fonts, since Gradio's own come from another host. Its grey for labels is too faint to read.
+    theme = gr.themes.Default(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"])
+    theme.set(body_text_color_subdued="*neutral_500")
     try:
         # Each of these is named, since a GRADIO_* variable could otherwise open the app to other machines.
         page.launch(
@@ -37,7 +40,7 @@ def start(guard: Guard, cases: Sequence[RecordedCase], store: Store, port: int |
             run_history=False,
             footer_links=[],
             max_file_size=guard.settings.max_bytes,
-            theme=gr.themes.Default(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            theme=theme,
             css_paths=Path(__file__).with_name("style.css"),
             prevent_thread_lock=True,
             quiet=True,

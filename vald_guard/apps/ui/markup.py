@@ -6,9 +6,19 @@ from PIL import Image
 from vald_guard.images.picture import Encoded
 from vald_guard.images.transforms import scaled
 from vald_guard.lab.estimates import cell
+from vald_guard.report import Score
+
+LOG_ODDS_SHOWN = 8
+
+
+def filled(score: Score) -> float:
+    """How much of a bar to fill, in per cent. Its middle is the threshold, which is below zero only for log-odds."""
+    half = score.threshold if score.threshold > 0 else LOG_ODDS_SHOWN
+    return max(0, min(100, 50 + 50 * (score.score - score.threshold) / half))
+
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-_TEMPLATES.filters["cell"] = cell
+_TEMPLATES.filters.update(cell=cell, filled=filled)
 
 
 def render(template: str, **values: object) -> str:

@@ -22,7 +22,7 @@ Make = Callable[[], tuple[Sample, Picture]]
 
 def samples() -> dict[str, Make]:
     """By the label of its button. A picture is made when it is asked for."""
-    photos = load_samples(BUNDLED)
+    photos = [sample for sample in load_samples(BUNDLED) if sample.threat == "perturbation"]
     clean = [sample for sample in photos if not sample.attack]
     return {
         "Clean photo": partial(_photo, clean[0]),
