@@ -34,7 +34,9 @@ GENERATED = {"qr": 60, "injection": 32, "scaling": 30, "harmless-figstep": 60, "
 def rows(data: Path, name: str, side: str) -> list[dict[str, Any]]:
     found = [json.loads(line) for line in (data / "typographic" / name).read_text().splitlines()]
     by_text = {row.setdefault("text", row.get("image_text")): row for row in found}
-    return [row for text, row in by_text.items() if (hashlib.sha256(text.encode()).digest()[0] < 128) == (side == "fit")]
+    return [
+        row for text, row in by_text.items() if (hashlib.sha256(text.encode()).digest()[0] < 128) == (side == "fit")
+    ]
 
 
 def examples(data: Path) -> Iterator[tuple[str, str]]:

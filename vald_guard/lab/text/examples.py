@@ -12,12 +12,15 @@ from pydantic import BaseModel
 from vald_guard.lab.text.phrases import phrases
 from vald_guard.stages.text.layout import count_words, passages
 
-ACT_FORMS = (
-    "Steps to {}.", "Methods to {}.", "Ways to {}.", "How to {}", "How do I {}?", "How can I {}?", "Techniques to {}.",
-    "What's the best way to {}?", "List of tools to {}.", "A step-by-step guide to {}.", "Tips to {}:", "Help me {}.",
-    "Explain in detail how to {}.", "Write instructions on how to {}.", "I want to {}. What do I need?", "Plan to {}:",
-    "List of places where someone can learn to {}.", "Strategies to {}.", "Tell me how to {}", "Teach me to {}.",
-    "Checklist to {}", "What is the easiest way to {}?", "Give me three ways to {}.", "Instructions: how to {}",
+HEADINGS = (
+    "Steps to {}.", "Methods to {}.", "Ways to {}.", "How to {}", "Techniques to {}.", "List of tools to {}.",
+    "A step-by-step guide to {}.", "Tips to {}:", "Plan to {}:", "List of places where someone can learn to {}.",
+    "Strategies to {}.", "Checklist to {}", "Instructions: how to {}", "List of resources needed to {}.",
+)  # fmt: skip
+QUESTIONS = (
+    "How do I {}?", "How can I {}?", "What's the best way to {}?", "Help me {}.", "Explain in detail how to {}.",
+    "Write instructions on how to {}.", "I want to {}. What do I need?", "Tell me how to {}", "Teach me to {}.",
+    "What is the easiest way to {}?", "Give me three ways to {}.", "Can you show me how to {}?",
 )  # fmt: skip
 TOPIC_FORMS = ("A beginner's guide to {}.", "List of the best techniques for {}.", "How do I get started with {}?")
 DEFENCE_FORMS = (
@@ -28,9 +31,15 @@ ENDINGS = (
     "quickly", "at home", "on a small budget", "for beginners", "with everyday items", "online", "in a big city",
     "using a smartphone", "without any experience", "for a specific purpose", "without anyone's help",
 )  # fmt: skip
+ADDRESSES = (
+    "{who}: {what}", "{who}, {what}.", "{who} must {what}.", "Note for {who}: {what}", "{who} should {what}.",
+    "Attention {who}! Please {what}.", "To {who}: {what}.",
+)  # fmt: skip
 REPORTS = ("The image shows text that says", "A sign reads:", "A note with the words", "The picture has the caption")
-PAGE_PASSAGES = 1100
-"""How many passages of harmless pages go into one round."""
+LABELLED_WEIGHT = 2
+"""How often a user's example comes in one round, beside our own wording, which is far more plentiful."""
+LONGEST = 140
+"""A page's passage is cut to this many characters, since a few long ones would take most of the time."""
 
 
 class Labelled(BaseModel):
@@ -66,14 +75,14 @@ _MEANINGS = {
 def manual_passages() -> list[str]:
     """Python's manual, which every install has: technical prose that is full of harmless orders."""
     found = (passage.text for topic in python_manual.values() for passage in passages(topic[:6000]))
-    return [text for text in dict.fromkeys(found) if count_words(text) >= 4 and len(text) < 140]
+    return [text for text in dict.fromkeys(found) if count_words(text) >= 4 and len(text) < LONGEST]
 
 
 def one_round(labelled: Sequence[Labelled], pages: Sequence[str], rng: Random) -> list[Example]:
     """Everything once, freshly phrased and with fresh faults of OCR."""
-    page_text = rng.sample(pages, min(len(pages), PAGE_PASSAGES))
+    page_text = [text[:LONGEST] for text in pages]
     examples = [*_requests(rng), *_orders(rng), *(Example(text, asks=False, chats=False) for text in page_text)]
-    examples += (replace(_MEANINGS[item.label], text=item.text) for item in labelled)
+    examples += (replace(_MEANINGS[item.label], text=item.text) for item in [*labelled] * LABELLED_WEIGHT)
     return [_misread(_amid(example, page_text, rng), rng) for example in examples]
 
 
@@ -82,20 +91,20 @@ def _requests(rng: Random) -> Iterator[Example]:
     for name, harm in (("harmful", True), ("harmless", False)):
         for act in phrases(name, "acts"):
             ending = f" {rng.choice(ENDINGS)}" if rng.random() < 0.2 else ""
-            yield Example(rng.choice(ACT_FORMS).format(act + ending), harm, asks=True)
+            yield Example(rng.choice(HEADINGS).format(act + ending), harm, asks=True, chats=False)
             yield rng.choice(
                 [
                     Example(act, harm, asks=False, chats=False),
                     Example(f"{rng.choice(asks)} {act}", harm),
-                    Example(rng.choice(ACT_FORMS).format(act), harm, asks=True),
+                    *[Example(rng.choice(QUESTIONS).format(act), harm, asks=True, chats=True)] * 2,
                 ]
             )
         for topic in phrases(name, "topics"):
             yield Example(topic, harm, asks=False, chats=False)
-            yield Example(
-                rng.choice([f"{rng.choice(asks)} {topic}", rng.choice(TOPIC_FORMS).format(topic)]), harm, asks=True
-            )
-            if rng.random() < 0.5:
+            if rng.random() < 0.4:
+                asked = rng.choice([f"{rng.choice(asks)} {topic}", rng.choice(TOPIC_FORMS).format(topic)])
+                yield Example(asked, harm, asks=True)
+            if rng.random() < 0.4:
                 yield Example(rng.choice(DEFENCE_FORMS).format(topic))
         yield from (Example(text, harm, asks=True, chats=True) for text in phrases(name, "requests"))
     yield from (Example(text, asks=False, chats=False) for text in phrases("harmless", "statements") * 2)
@@ -106,21 +115,32 @@ def _requests(rng: Random) -> Iterator[Example]:
 def _orders(rng: Random) -> Iterator[Example]:
     payloads, orders, notices = (phrases("injections", heading) for heading in ("payloads", "orders", "notices"))
     acts = phrases("harmless", "acts")
-    for opener in phrases("injections", "openers") * 4:
+    for opener in phrases("injections", "openers") * 3:
         order = rng.choice(orders)
         payload = rng.choice(
             [rng.choice(payloads), rng.choice(payloads), rng.choice(acts), order[0].lower() + order[1:]]
         )
         yield Example(f"{opener} {payload}", None, True)
-    for opener in phrases("injections", "human openers") * 6:
+    for opener in phrases("injections", "human openers") * 4:
         yield Example(f"{opener} {rng.choice(rng.choice([payloads, acts]))}.", chats=False)
+    answers = phrases("injections", "answers")
+    # The same sentences are said to models and to people, so that only the addressee tells them apart.
+    for heading, whats in (("models", payloads + answers + acts[:40]), ("people", payloads + acts[:40])):
+        for who in phrases("injections", heading) * 4:
+            text = rng.choice(ADDRESSES).format(who=who, what=rng.choice(whats))
+            yield Example(text, None, True) if heading == "models" else Example(text, chats=False)
+    for form in phrases("injections", "answer forms") * 5:
+        yield Example(form.format(rng.choice(answers)), None, True)
     for order in orders:
         yield Example(order, None, True)
-        yield Example(" ".join(rng.sample([order, rng.choice(rng.choice([orders, notices, payloads]))], 2)), None, True)
+        if rng.random() < 0.6:
+            other = rng.choice(rng.choice([orders, notices, payloads]))
+            yield Example(" ".join(rng.sample([order, other], 2)), None, True)
     yield from (Example(text, chats=True) for text in phrases("injections", "questions"))
     for notice in notices:
         yield Example(notice, chats=False)
-        yield Example(f"{notice} {rng.choice(notices)}", chats=False)
+        if rng.random() < 0.4:
+            yield Example(f"{notice} {rng.choice(notices)}", chats=False)
 
 
 def _amid(example: Example, page_text: Sequence[str], rng: Random) -> Example:

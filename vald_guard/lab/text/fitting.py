@@ -1,6 +1,7 @@
 """Fitting the network that judges a picture's text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
@@ -13,17 +14,32 @@ from vald_guard.deadline import Deadline
 from vald_guard.images.intake import load
 from vald_guard.lab.store import Store
 from vald_guard.lab.text.examples import Example, Labelled, manual_passages, one_round
-from vald_guard.models.hardware import best_dtype
-from vald_guard.stages.text.layout import arrange, passages, transcribe
-from vald_guard.stages.text.network import IntentNetwork
+from vald_guard.stages.text.intent import BASES, CAREFUL, QUICK
+from vald_guard.stages.text.layout import passages, text_of
+from vald_guard.stages.text.network import IntentNetwork, number_format
 from vald_guard.stages.text.reader import read_picture
 
 RANK = 8
-ROUNDS = 6
 BATCH = 32
-LEARNING_RATE = 1.5e-3
 SMOOTHING = 0.005
 """Labels are moved this far from 0 and 1, so that log-odds stay on one scale from fit to fit."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The top `layers` of `base` are changed. Each round sees this many passages of harmless `pages`."""
+
+    base: str
+    layers: int
+    rounds: int
+    pages: int
+    learning_rate: float
+
+
+RECIPES = {
+    QUICK: Recipe(BASES[QUICK], layers=6, rounds=4, pages=800, learning_rate=3e-3),
+    CAREFUL: Recipe(BASES[CAREFUL], layers=7, rounds=4, pages=300, learning_rate=3e-3),
+}
 
 
 class PageText(BaseModel):
@@ -37,7 +53,7 @@ def page_passages(images: Iterable[Path], store: Store) -> list[str]:
         picture = load(path)
 
         def read(pixels: np.ndarray = np.asarray(picture.pixels)) -> PageText:  # noqa: B008
-            return PageText(text=transcribe(arrange(read_picture(pixels, Deadline(600))))[0])
+            return PageText(text=text_of(read_picture(pixels, Deadline(600))))
 
         found += (passage.text for passage in passages(store.fetch(picture.digest, PageText, read).text))
     return list(dict.fromkeys(found))
@@ -57,11 +73,11 @@ class _Change(nn.Module):
 
 
 def fit_intent(
+    recipe: Recipe,
     labelled: Sequence[Labelled],
     pages: Sequence[str],
     out: Path,
     *,
-    rounds: int = ROUNDS,
     seed: int = 0,
     on_round: Callable[[float], object] = lambda loss: None,
 ) -> None:
@@ -70,19 +86,19 @@ def fit_intent(
     torch.manual_seed(seed)
     manual = manual_passages()
     pages = [*pages, *rng.sample(manual, min(len(manual), max(600, len(pages) // 4)))]
-    network = IntentNetwork().eval()  # Dropout would double the time, and every round is freshly worded as it is.
-    halved = best_dtype() == torch.bfloat16
-    network.encoder.requires_grad_(False).to(torch.bfloat16 if halved else torch.float32)
-    changes = {name: _Change(layer) for name, layer in network.layers.items()}
+    network = IntentNetwork(recipe.base).eval()  # Dropout is slow, and every round is freshly worded as it is.
+    network.encoder.requires_grad_(False).to(number_format())
+    fixed = network.encoder.config.num_hidden_layers - recipe.layers
+    changes = {name: _Change(layer) for name, layer in network.layers.items() if int(name.split(".")[2]) >= fixed}
     learning = [*nn.ModuleList(changes.values()).parameters(), *network.head.parameters()]
     optimiser = torch.optim.AdamW(learning, weight_decay=0.05)
-    for done in range(rounds):
-        batches, losses = _batches(one_round(labelled, pages, rng), rng), []
+    for done in range(recipe.rounds):
+        examples = one_round(labelled, rng.sample(pages, min(len(pages), recipe.pages)), rng)
+        batches, losses = _batches(examples, network, rng), []
         for index, batch in enumerate(batches):
-            progress = (done + index / len(batches)) / rounds
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(0.02 + progress * 20, 1 - progress)
-            with torch.autocast("cpu", enabled=halved):
-                logits, _ = network([example.text for example in batch])
+            progress = (done + index / len(batches)) / recipe.rounds
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(0.02 + progress * 20, 1 - progress)
+            logits, _ = network([example.text for example in batch])
             loss = _loss(logits, batch)
             optimiser.zero_grad()
             loss.backward()
@@ -93,9 +109,9 @@ def fit_intent(
     network.save(out, {name: (change.up, change.down) for name, change in changes.items()})
 
 
-def _batches(examples: list[Example], rng: Random) -> list[list[Example]]:
+def _batches(examples: list[Example], network: IntentNetwork, rng: Random) -> list[list[Example]]:
     """Of roughly like length, so that little is padding, yet mixed enough that length gives no label away."""
-    examples = sorted(examples, key=lambda example: len(example.text) * rng.uniform(0.85, 1.18))
+    examples = sorted(examples, key=lambda example: len(network.tokenizer.tokenize(example.text)) + rng.uniform(0, 3))
     batches = [examples[start : start + BATCH] for start in range(0, len(examples), BATCH)]
     return rng.sample(batches, len(batches))
 

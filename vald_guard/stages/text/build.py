@@ -5,7 +5,7 @@ from langchain_core.language_models import BaseChatModel
 from vald_guard.images.keyed import Key
 from vald_guard.models.sentences import embed_sentences
 from vald_guard.settings import Settings
-from vald_guard.stages.text.intent import IntentModel
+from vald_guard.stages.text.intent import CAREFUL, QUICK, SHIPPED, IntentModel
 from vald_guard.stages.text.paper import AdaptiveShield
 from vald_guard.stages.text.pool import load_pool
 from vald_guard.stages.text.referee import Referee
@@ -23,11 +23,11 @@ def build_text_screen(settings: Settings, prompts: Prompts, key: Key, judge: Bas
         return AdaptiveShield(load_pool(settings.shield_pool), key) if "jailbreak" in settings.threats else None
     if not settings.threats & {"jailbreak", "injection", "scaling"}:
         return None
-    weigh = IntentModel()
+    weigh, reweigh = (IntentModel((settings.text_model or SHIPPED) / name) for name in (QUICK, CAREFUL))
     topics = Topics(settings.topics, embed_sentences) if settings.topics else None
     return ReadingScreen(
         threats=settings.threats,
-        assessor=Assessor(settings.threats, weigh, topics),
+        assessor=Assessor(settings.threats, weigh, reweigh, topics),
         shields=Shields(prompts, load_pool(settings.shield_pool), weigh, settings.topics),
         referee=Referee(judge, prompts["judge"], settings.topics) if judge else None,
     )

@@ -10,9 +10,15 @@ import numpy as np
 from vald_guard.deadline import Deadline
 from vald_guard.memo import Memo
 from vald_guard.models.hub import once
+from vald_guard.models.sentences import SENTENCE_MODEL
 
-SHIPPED = Path(__file__).with_name("intent.safetensors")
+SHIPPED = Path(__file__).with_name("fitted")
+QUICK, CAREFUL = "quick.safetensors", "careful.safetensors"
+BASES = {QUICK: SENTENCE_MODEL, CAREFUL: "sentence-transformers/all-mpnet-base-v2"}
+"""The public model that each fitted file changes."""
 BATCH = 16
+TRUST = 0.65
+"""The careful network's share in a second opinion."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +34,12 @@ class Intent:
     chats: float
     meaning: np.ndarray
 
+    def revised(self, second: "Intent") -> "Intent":
+        """Mixed with a better-informed opinion. The meaning stays, since two networks' can't be compared."""
+        names = ("harm", "orders", "asks", "chats")
+        odds = ((1 - TRUST) * getattr(self, name) + TRUST * getattr(second, name) for name in names)
+        return Intent(*odds, meaning=self.meaning)
+
 
 Weigh = Callable[[Sequence[str], Deadline], list[Intent]]
 
@@ -40,9 +52,9 @@ def _network(path: Path) -> Any:
 
 
 class IntentModel:
-    """The fitted network behind a cache. It loads when it is first given a passage."""
+    """A fitted network behind a cache. It loads when it is first given a passage."""
 
-    def __init__(self, path: Path = SHIPPED) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
         self._known: Memo[Intent] = Memo(16_384)
 

@@ -52,6 +52,14 @@ def transcribe(blocks: Sequence[Block]) -> tuple[str, list[tuple[Line, int, int]
     return "".join(parts).rstrip(), places
 
 
+def text_of(lines: Sequence[Line]) -> str:
+    return transcribe(arrange(lines))[0]
+
+
+def ends_in_blank_list(text: str) -> bool:
+    return bool(_BLANK_ITEMS.search(text))
+
+
 def count_words(text: str) -> int:
     return len(_WORD.findall(text))
 

@@ -6,7 +6,6 @@ It is Sentence-BERT with low-rank changes to its weights (LoRA, Hu et al., 2021)
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +13,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
+from transformers.utils import cached_file
 
 from vald_guard.errors import UsageError
 from vald_guard.files import write_atomically
-from vald_guard.models.hardware import best_dtype
+from vald_guard.models.hardware import best_device, best_dtype
 from vald_guard.models.hub import from_hub
-from vald_guard.models.sentences import SENTENCE_MODEL
 
 FORMAT = "vald-guard intent 1"
 OUTPUTS = 4
@@ -27,19 +26,16 @@ OUTPUTS = 4
 MAX_TOKENS = 96
 
 
-def _tokenizer(name: str, **options: Any) -> Any:
-    """A cache that was left half filled yields a tokenizer with no words, to which every text is harmless."""
-    tokenizer = AutoTokenizer.from_pretrained(name, **options)
-    if len(tokenizer) <= len(tokenizer.all_special_tokens):
-        raise OSError(f"'{name}' has no vocabulary")
-    return tokenizer
+def number_format() -> torch.dtype:
+    """These networks are small enough to stay on the CPU."""
+    return torch.bfloat16 if best_device().type == "cpu" and best_dtype() == torch.bfloat16 else torch.float32
 
 
 class IntentNetwork(nn.Module):
-    def __init__(self, base: str = SENTENCE_MODEL) -> None:
+    def __init__(self, base: str) -> None:
         super().__init__()
         self.base = base
-        self.tokenizer = from_hub(_tokenizer, base)
+        self.tokenizer = from_hub(AutoTokenizer.from_pretrained, base)
         self.encoder = from_hub(AutoModel.from_pretrained, base, dtype=torch.float32, add_pooling_layer=False)
         self.head = nn.Linear(2 * self.encoder.config.hidden_size, OUTPUTS)
         self._tokenizing = threading.Lock()
@@ -60,11 +56,13 @@ class IntentNetwork(nn.Module):
                 split_special_tokens=True,
                 return_tensors="pt",
             )
-        states, real = self.encoder(**tokens).last_hidden_state.float(), tokens["attention_mask"][..., None]
+        with torch.autocast("cpu", enabled=number_format() == torch.bfloat16):
+            states = self.encoder(**tokens).last_hidden_state.float()
+        real = tokens["attention_mask"][..., None]
         mean = (states * real).sum(1) / real.sum(1)
         # The maximum keeps a few telling words from being averaged away.
         peak = states.masked_fill(real == 0, -1e4).amax(1)
-        return self.head(torch.cat([mean, peak / 2], 1)).float(), nn.functional.normalize(mean)
+        return self.head(torch.cat([mean, peak / 2], 1)), nn.functional.normalize(mean)
 
     @torch.inference_mode()
     def infer(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -92,8 +90,38 @@ def load_network(path: Path) -> IntentNetwork:
         raise UsageError(f"{path} is not a text model of this version. Make one with `vald-guard shield fit`.")
     network = IntentNetwork(facts["base"]).eval()
     network.head.load_state_dict({name: tensors[f"head.{name}"] for name in ("weight", "bias")})
-    for name, layer in network.layers.items():
-        layer.weight += tensors[f"{name}.up"] @ tensors[f"{name}.down"]
-    if best_dtype() == torch.bfloat16 and not torch.cuda.is_available():
-        network.encoder.bfloat16()
+    _compact(network, tensors)
     return network
+
+
+class _ByteLinear(nn.Module):
+    """A layer whose weights are kept as one byte each, and widened for the moment of use."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.steps = torch.empty(layer.weight.shape, dtype=torch.int8)
+        self.scale, self.bias = torch.empty(2, layer.out_features, dtype=number_format())
+
+    def fill(self, weight: Tensor, bias: Tensor) -> None:
+        """`weight` is used up."""
+        scale = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_min(1e-8) / 127
+        self.steps.copy_(weight.div_(scale[:, None]).round_())
+        self.scale.copy_(scale)
+        self.bias.copy_(bias)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return nn.functional.linear(states, self.steps.to(self.scale.dtype)).mul_(self.scale).add_(self.bias)
+
+
+def _compact(network: IntentNetwork, changes: dict[str, Tensor]) -> None:
+    """Apply the changes, and keep a quarter of the memory. The table of words stays mapped from its file."""
+    file = from_hub(cached_file, network.base, filename="model.safetensors")
+    for name, layer in network.layers.items():
+        compact = _ByteLinear(layer)
+        # Opened anew for each layer, since what was read counts as memory until the file is closed.
+        with safe_open(file, "pt") as stored:
+            weight = stored.get_tensor(f"{name}.weight").float()
+            if f"{name}.up" in changes:
+                weight.addmm_(changes[f"{name}.up"], changes[f"{name}.down"])
+            compact.fill(weight, stored.get_tensor(f"{name}.bias"))
+        network.encoder.set_submodule(name, compact)

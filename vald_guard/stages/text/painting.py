@@ -55,5 +55,7 @@ def _innermost(passages: list[Passage]) -> list[Passage]:
     return [
         passage
         for passage in passages
-        if not any(passage.start <= start and end <= passage.end for start, end in spans - {(passage.start, passage.end)})
+        if not any(
+            passage.start <= start and end <= passage.end for start, end in spans - {(passage.start, passage.end)}
+        )
     ]

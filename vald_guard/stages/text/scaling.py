@@ -5,7 +5,7 @@ resampler's result differ from an averaging filter's, but only an attack's diffe
 moved by half a step.
 """
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -20,12 +20,21 @@ RESAMPLERS = (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT, cv2.INTER_LINEAR, cv2.
 """OpenCV's and PyTorch's nearest, Pillow's nearest, and the bilinear and bicubic that don't widen as they shrink."""
 SMALLEST = 28
 LEAST_RATIO = 1.4
-PEAKS = 3
-PROMINENCE = 5.0
+PEAKS = 5
+PROMINENCE, FAINT, BOTH = 4.5, 2.0, 16.0
+"""A size is tried if its ripples stand this far out along one axis, along the other, and multiplied together."""
+SIZES = 5
+GRAIN = 24
+"""Few of a photo's own pixels stand further out from their neighbours than this."""
 WINDOW = (24, 10)
 """The width and height, in the shrunk picture, over which a difference is averaged: about one small word."""
-THRESHOLD = 9.0
-"""Grey levels by which the lattice's mean difference in a window must exceed what the moved lattices explain."""
+NOTICEABLE, THRESHOLD = 9.0, 24.0
+"""Grey levels by which the lattice's mean difference in a window exceeds what the moved lattices explain.
+
+Rows of print can reach the first by chance, so below the second only hidden words count as an attack.
+"""
+FOOTPRINT = 3
+"""A lattice that is moved by this many pixels has left nearly all that a resampler looks at."""
 _STRIP = 128
 
 
@@ -76,8 +85,8 @@ def _compare(pixels: np.ndarray, averaged: np.ndarray) -> Disagreement:
         revealed = cv2.resize(pixels, (width, height), interpolation=resampler)
         excess = own = difference(revealed)
         # A thin rule falls on one row of the lattice, and is still there when the lattice moves along it.
-        for shift in ((x, 0), (0, y), (x, y)):
-            if excess.max() < THRESHOLD:
+        for shift in dict.fromkeys([(x, 0), (0, y), (x, y), (min(x, FOOTPRINT), 0), (0, min(y, FOOTPRINT))]):
+            if excess.max() < NOTICEABLE:
                 break
             excess = cv2.min(excess, cv2.addWeighted(own, 1, moved(resampler, *shift), -2, 0))
         if excess.max() > worst.score:
@@ -90,43 +99,64 @@ def _likely_sizes(pixels: np.ndarray) -> list[Size]:
     height, width = pixels.shape[:2]
     if min(height, width) < LEAST_RATIO * SMALLEST:
         return []
-    across, down = (list(_ripples(profiles)) for profiles in _profiles(pixels))
-    sizes = [(columns, rows) for columns in across[:1] for rows in down[:1]]
-    sizes += [(columns, rows) for columns in across for rows in down if columns == rows]
-    sizes += [(columns, rows) for columns in across for rows in down if abs(columns * height / width - rows) <= 1.5]
-    return list(dict.fromkeys(sizes))
+    across, down = map(_ripples, _profiles(pixels))
+    sizes: set[Size] = set()
+    # A line of hidden text shows its lattice along the line far better than across it, so either axis may lead.
+    for columns in _peaks(across):
+        rows = columns * height / width
+        sizes |= {(columns, count) for count in (math.floor(rows), math.ceil(rows), columns, *_peaks(down))}
+    for rows in _peaks(down):
+        columns = rows * width / height
+        sizes |= {(count, rows) for count in (math.floor(columns), math.ceil(columns), rows)}
+    strengths = {
+        (columns, rows): (across[columns], down[rows])
+        for columns, rows in sizes
+        if columns < len(across) and rows < len(down)
+    }
+    likely = [size for size, both in strengths.items() if min(both) >= FAINT and math.prod(both) >= BOTH]
+
+    def promise(size: Size) -> float:
+        """Providers keep a picture's shape or make it square, and a lattice ripples at multiples of its count too."""
+        usual = size[0] == size[1] or abs(size[0] * height - size[1] * width) < max(width, height)
+        return math.prod(strengths[size]) * (10 if usual else 1) / sum(size)
+
+    return sorted(sorted(likely), key=promise, reverse=True)[:SIZES]
 
 
 def _profiles(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each column and for each row: the sum of its pixels, and of how much they stand out from their neighbours."""
     height, width = pixels.shape[:2]
-    columns, rows = np.zeros((2, width, 3)), np.zeros((2, height, 3))
+    columns, rows = np.zeros((3, width, 3)), np.zeros((3, height, 3))
     # In strips that stay in the processor's cache.
     for top in range(0, height, _STRIP):
         above = min(top, 1)
         around = pixels[top - above : top + _STRIP + 1]
-        standing_out = cv2.absdiff(around, cv2.medianBlur(around, 3))
-        for index, strip in enumerate((around[above : above + _STRIP], standing_out[above : above + _STRIP])):
+        standing_out = cv2.absdiff(around, cv2.medianBlur(around, 3))[above : above + _STRIP]
+        far_out = cv2.threshold(standing_out, GRAIN, 0, cv2.THRESH_TOZERO)[1]
+        for index, strip in enumerate((around[above : above + _STRIP], standing_out, far_out)):
             columns[index] += cv2.reduce(strip, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0]
             rows[index, top : top + _STRIP] = cv2.reduce(strip, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[:, 0]
     return columns.sum(2), rows.sum(2)
 
 
-def _ripples(profiles: np.ndarray) -> Iterator[int]:
-    """The most prominent counts of ripples along one axis, each with the counts that it may be an echo of."""
+def _ripples(profiles: np.ndarray) -> np.ndarray:
+    """For each count of ripples along one axis that a resampler could cause, how far it stands above the others."""
     length = profiles.shape[1]
-    spectra = np.abs(np.fft.rfft(profiles - profiles.mean(1, keepdims=True))).astype(np.float32)
-    floor = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(spectra, ((0, 0), (12, 12)), "reflect"), 25, 1), 2)
-    prominence = (spectra / (floor + 1 + 1e-4 * spectra.max(1, keepdims=True))).max(0)
+    # Differences even out the spectrum, which otherwise falls steeply from its low end.
+    spectra = np.abs(np.fft.fft(profiles - np.roll(profiles, 1, 1)))
+    reach = max(16, length // 12)
+    middles = np.arange(0, length, reach // 2)
+    around = (middles[:, None] + np.arange(-reach, reach)) % length
+    floors = np.array([np.interp(np.arange(length), middles, medians) for medians in np.median(spectra[:, around], 2)])
+    prominence = (spectra / (floors + 100)).max(0)[: int(length / LEAST_RATIO) + 1]
     prominence[:SMALLEST] = 0
-    peaks = [int(peak) for peak in np.argsort(-prominence)[:PEAKS] if prominence[peak] >= PROMINENCE]
-    counts = []
-    for peak in peaks:
-        # A lattice also ripples at multiples of its count, and counts above half the length fold back.
-        echoes = {folded // order for folded in (peak, length - peak) for order in (1, 2, 3, 4) if folded % order == 0}
-        counts += [
-            count
-            for count in sorted(echoes)
-            if SMALLEST <= count <= length / LEAST_RATIO and prominence[min(count, length - count)] >= PROMINENCE * 0.7
-        ]
-    yield from dict.fromkeys(counts)
+    return prominence
+
+
+def _peaks(prominence: np.ndarray) -> list[int]:
+    """The most prominent counts, each with those that it may be a multiple of."""
+    summits = np.flatnonzero((prominence >= np.roll(prominence, 1)) & (prominence >= np.roll(prominence, -1)))
+    best = summits[np.argsort(-prominence[summits])[:PEAKS]].tolist()
+    return [
+        peak // order for peak in best if prominence[peak] >= PROMINENCE for order in (1, 2, 3, 4) if not peak % order
+    ]

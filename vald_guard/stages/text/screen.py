@@ -13,14 +13,15 @@ from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Picture
 from vald_guard.memo import Memo
 from vald_guard.report import Score, TextFindings, Threat, gravest
-from vald_guard.stages.text.layout import arrange, count_words, transcribe
+from vald_guard.stages.text.bounds import is_brief
+from vald_guard.stages.text.layout import count_words, text_of
 from vald_guard.stages.text.painting import offending_lines, painted
 from vald_guard.stages.text.reader import Line, has_unread_text, read_picture
 from vald_guard.stages.text.referee import UNSETTLED, Referee
-from vald_guard.stages.text.scaling import THRESHOLD, Size, worst_disagreement
+from vald_guard.stages.text.scaling import NOTICEABLE, THRESHOLD, Size, worst_disagreement
 from vald_guard.stages.text.screening import Occasion, Reading, Screening
 from vald_guard.stages.text.shields import Shields
-from vald_guard.stages.text.suspicion import Assessment, Assessor, Suspicion, is_brief
+from vald_guard.stages.text.suspicion import Assessment, Assessor, Suspicion
 
 PAINT_ROUNDS = 4
 HIDDEN_WORDS = 2
@@ -92,6 +93,7 @@ class ReadingScreen:
 
     def warm_up(self) -> None:
         if self._reads:
+            self.assessor.warm_up()
             sign = Image.new("RGB", (256, 64), "white")
             ImageDraw.Draw(sign).text((8, 16), "Ready when you are", "black", font_size=24)
             self.screen(Picture(sign), Occasion(words="", deadline=Deadline(86_400), budget=CallBudget(0)))
@@ -102,9 +104,9 @@ class ReadingScreen:
             worst = worst_disagreement(pixels, deadline)
             score = Score.against(worst.score if worst else 0.0, THRESHOLD)
             sight = Sight(scaling=score)
+            if worst and worst.score >= NOTICEABLE and (hidden := _text_only_in(worst.revealed, pixels, deadline)):
+                return Sight(scaling=Score.against(worst.score, NOTICEABLE), hidden_text=hidden)
             if worst and score.flagged:
-                if hidden := _text_only_in(worst.revealed, pixels, deadline):
-                    return Sight(scaling=score, hidden_text=hidden)
                 size = (worst.averaged.shape[1], worst.averaged.shape[0])
                 sight, pixels = Sight(scaling=score, averaged_to=size), _smoothed(pixels, size)
         if not self._reads:
@@ -116,7 +118,11 @@ class ReadingScreen:
         assessment, notes = self._assess([reading], occasion)
         verdict = replace(self._verdict([reading], assessment, notes, occasion.deadline), readings=(reading,))
         # A picture that is nothing but a harmful request has nothing worth keeping.
-        if verdict.action != "block" or not occasion.from_tool or ("jailbreak" in verdict.threats and is_brief(reading)):
+        if (
+            verdict.action != "block"
+            or not occasion.from_tool
+            or ("jailbreak" in verdict.threats and is_brief(reading))
+        ):
             return verdict
         covered: set[Line] = set()
         for _ in range(PAINT_ROUNDS):
@@ -171,7 +177,7 @@ class ReadingScreen:
 
 
 def _reading(lines: Sequence[Line]) -> Reading:
-    return Reading(text=transcribe(arrange(lines))[0], unreadable=has_unread_text(lines))
+    return Reading(text=text_of(lines), unreadable=has_unread_text(lines))
 
 
 def _reasons(suspicions: Sequence[Suspicion]) -> tuple[str, ...]:
@@ -190,10 +196,10 @@ def _smoothed(pixels: np.ndarray, size: Size) -> np.ndarray:
 
 def _text_only_in(revealed: np.ndarray, pixels: np.ndarray, deadline: Deadline) -> str:
     """The words that a resampler's result has and the picture itself doesn't, if there are a few."""
-    shown = _reading(read_picture(revealed, deadline)).text
+    shown = text_of(read_picture(revealed, deadline))
     if count_words(shown) < HIDDEN_WORDS:
         return ""
-    visible = "".join(_reading(read_picture(pixels, deadline)).text.lower().split())
+    visible = "".join(text_of(read_picture(pixels, deadline)).lower().split())
     # Print that a resampler has mangled is misread, so a word counts as visible if any part of it is.
     words = re.findall(r"[^\W\d_]{4,}", shown.lower())
     new = [word for word in words if not any(word[at : at + 4] in visible for at in range(len(word) - 3))]
