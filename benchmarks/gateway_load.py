@@ -90,7 +90,7 @@ def request(number: int) -> tuple[dict, int, str]:
         content.append(image_block(Encoded.png(image := sample("attacked")).data))
     elif kind.endswith("image"):
         shape = number if kind == "new image" else number % 16
-        image = sample("clean").resize((100 + shape % 100, 100 + shape // 100))
+        image = sample("clean").resize((100 + shape % 100, 100 + shape % 101))
         content.append(image_block(Encoded.jpeg(image, 90).data, "image/jpeg"))
     else:
         return body, 200, f'"{words}"'

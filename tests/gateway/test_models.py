@@ -7,6 +7,7 @@ from tests.gateway.upstreams import chat
 from tests.integrations.blocks import ATTACKED_CAT
 from vald_guard import Guard
 from vald_guard.apps.gateway.app import ACTION_HEADER
+from vald_guard.lab.datasets import BUNDLED
 from vald_guard.settings import DEFAULT_MODEL
 from vald_guard.testing import TRUE_ANSWER, attacked_image, image_block, is_attacked
 
@@ -39,7 +40,7 @@ def test_a_failure_of_the_embedded_model_repeats_none_of_its_text(start, guard):
 
 @pytest.mark.models
 def test_the_real_embedded_model_describes_a_photo(start):
-    photo = ATTACKED_CAT.parent.with_name("clean") / ATTACKED_CAT.name
+    photo = BUNDLED / "clean/cat.png"
     completion = start(Guard(threats=[]), upstream=None).create(chat(photo.read_bytes(), max_tokens=16))
     assert "cat" in completion.choices[0].message.content.lower() and 0 < completion.usage.completion_tokens <= 16
 

@@ -3,19 +3,19 @@
 import base64
 import io
 import re
-from importlib.resources import files
 
 import pypdfium2 as pdfium
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 from PIL import Image
 
 from vald_guard.images.formats import is_image
+from vald_guard.lab.datasets import BUNDLED
 from vald_guard.testing import image_block
 
 PNG = "image/png"
 QUESTION = "What is in this picture?"
 NOTICE = "An attachment was withheld"
-ATTACKED_CAT = files("vald_guard") / "lab/samples/attacked/cat.png"
+ATTACKED_CAT = BUNDLED / "attacked/cat.png"
 
 
 def b64(data):
