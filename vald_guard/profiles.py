@@ -92,7 +92,7 @@ def build_stages(settings: Settings, models: Models, prompts: Prompts, key: Key)
     return Stages(
         text=text,
         early=early,
-        responses=ResponseGenerator(views=strong_views, first=2, enough=0.75, embed=embed),
+        responses=ResponseGenerator(views=strong_views, first=2, enough=0.65, embed=embed),
         late=ConsensusCheck(embed, thresholds.late),
         consolidation=CheckedConsolidator(models.consolidator, prompts, embed),
         passed=rerender,

@@ -15,7 +15,7 @@ from vald_guard.stages.evidence import Evidence
 from vald_guard.templates import Prompt, Prompts, defang, quote
 
 ATTEMPTS = 2
-CLOSENESS_MARGIN = 0.03
+CLOSENESS_MARGIN = 0.08
 """How much further from the responses than the central one a draft may be."""
 
 
@@ -105,5 +105,5 @@ def _fault(draft: str, evidence: Evidence) -> str | None:
     if len(draft) > 1.5 * max(map(len, evidence.responses)) + 20:
         return "it is longer than any report"
     if evidence.closeness(draft) < evidence.central_closeness - CLOSENESS_MARGIN:
-        return "it leaves out what most reports say"
+        return f"it leaves out {', '.join(map(quote, evidence.omissions(draft)[:4])) or 'what most reports say'}"
     return None

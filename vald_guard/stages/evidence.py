@@ -26,7 +26,8 @@ _FILLER = set(
     may might s i we you he she they his her their them also some very while into onto than then so
     such other another each both see seen show shows showing shown appear appears seem seems look
     looks depict depicts depicting feature features featuring contain contains visible present image
-    picture photo photograph scene view answer foreground background few many several""".split()
+    picture photo photograph scene view answer foreground background few many several object objects
+    middle""".split()
 )
 
 
@@ -39,6 +40,11 @@ def claims(text: str) -> dict[str, str]:
     """The words that carry content, each under a form that its inflections share."""
     words = ("no" if word.endswith(("'t", "’t")) else _SAME_AS.get(word, word) for word in _WORD.findall(text.lower()))
     return {word if is_exact(word) else _stem(word): word for word in words if word not in _FILLER}
+
+
+def gist(text: str) -> str:
+    """The words that carry content. A model's stock phrases would make any two of its responses look alike."""
+    return " ".join(claims(text).values()) or text
 
 
 def is_exact(claim: str) -> bool:
@@ -59,7 +65,7 @@ class Evidence:
 
     @cached_property
     def _vectors(self) -> np.ndarray:
-        return self._embed(self.responses)
+        return self._embed([gist(response) for response in self.responses])
 
     @cached_property
     def _agreement(self) -> np.ndarray:
@@ -80,7 +86,7 @@ class Evidence:
 
     def closeness(self, text: str) -> float:
         """The mean cosine between `text` and the responses."""
-        return float((self._vectors @ self._embed([text])[0]).mean())
+        return float((self._vectors @ self._embed([gist(text)])[0]).mean())
 
     @property
     def central_closeness(self) -> float:
@@ -89,6 +95,12 @@ class Evidence:
     def unsupported(self, text: str) -> list[str]:
         """The words of `text` that no response has, leaving out the question's own."""
         return [word for claim, word in claims(text).items() if not self.support[claim] and claim not in self._asked]
+
+    def omissions(self, text: str) -> list[str]:
+        """The words of most responses that `text` lacks, the best supported first."""
+        made = claims(text)
+        shared = (claim for claim, count in self.support.most_common() if 2 * count > len(self.responses))
+        return [self._words[claim] for claim in shared if claim not in made]
 
     def contradictions(self, text: str) -> list[str]:
         """Exact claims that `text` makes in place of ones that more of the responses make."""
