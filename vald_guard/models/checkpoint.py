@@ -5,7 +5,9 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,9 @@ from vald_guard.deadline import CURRENT, in_background
 from vald_guard.errors import ModelError
 from vald_guard.models.hardware import best_device, best_dtype
 from vald_guard.models.hub import EXIT_SECONDS, from_hub
+
+OPENINGS = 6
+"""How many earlier exchanges' states are kept."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Checkpoint:
         self._special = re.compile("|".join(map(re.escape, special)) or r"(?!)")
         self._lock = threading.Lock()
         self._exiting = False
+        self._read_ahead = lru_cache(OPENINGS)(self._read)
         atexit.register(self._stop)
 
     def require_vision(self) -> None:
@@ -94,6 +100,7 @@ class Checkpoint:
             output = self.model.generate(
                 **inputs,
                 **sampling,
+                **self._opening(conversation, inputs["input_ids"][0].tolist()),
                 **({"stop_strings": stop, "tokenizer": self.tokenizer} if stop else {}),
                 max_new_tokens=max_tokens,
                 max_length=None,
@@ -133,11 +140,35 @@ class Checkpoint:
         self._exiting = True
         self._lock.acquire(timeout=EXIT_SECONDS)
 
+    def _opening(self, conversation: list[dict[str, Any]], tokens: list[int]) -> dict[str, Any]:
+        """A text model's state after the earlier exchanges, so that a prompt's examples are read only once.
+
+        It is always built exchange by exchange, so an answer doesn't depend on what was asked before.
+        """
+        ends = [index + 1 for index, turn in enumerate(conversation[:-1]) if turn["role"] == "assistant"]
+        if self.sees or not 0 < len(ends) <= OPENINGS:
+            return {}
+        texts = [self._prompt(conversation[:end], reply=False) for end in ends]
+        openings = [tuple(self.tokenizer.encode(text, add_special_tokens=False)) for text in texts]
+        if any(opening != tuple(tokens[: len(opening)]) for opening in openings):
+            return {}  # Some templates rewrite earlier turns.
+        state = self._read_ahead(*openings)
+        return {"cache": deepcopy(state)} if state else {}
+
+    def _read(self, *openings: tuple[int, ...]) -> Any:
+        *earlier, whole = openings
+        state = deepcopy(self._read_ahead(*earlier)) if earlier else None
+        new = torch.tensor([whole[len(earlier[-1]) if earlier else 0 :]], device=best_device())
+        return self.model.base_model(new, cache=state, use_cache=True).get("cache")
+
+    def _prompt(self, conversation: list[dict[str, Any]], *, reply: bool) -> str:
+        turns = [{"role": turn["role"], "content": self._content(turn["content"])} for turn in conversation]
+        return str(self.processor.apply_chat_template(turns, add_generation_prompt=reply, tokenize=False))
+
     def _inputs(self, conversation: list[dict[str, Any]], images: list[Image.Image], tile_images: bool) -> Any:
         if images:
             self.require_vision()
-        turns = [{"role": turn["role"], "content": self._content(turn["content"])} for turn in conversation]
-        prompt = self.processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+        prompt = self._prompt(conversation, reply=True)
         options: dict[str, Any] = {"images": images} if images else {}
         if images and hasattr(self.processor.image_processor, "do_image_splitting"):
             options["do_image_splitting"] = tile_images or best_device().type != "cpu"

@@ -118,7 +118,12 @@ class Evaluation:
             return []
         steps = iter(track(samples, "Screening text"))
         return evaluate_text(
-            samples, self.guard, self.store, answers=bool(self.limit), on_step=lambda: next(steps, None)
+            samples,
+            self.guard,
+            self.store,
+            answers=bool(self.limit),
+            limit=self.limit,
+            on_step=lambda: next(steps, None),
         )
 
 
