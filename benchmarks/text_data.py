@@ -2,8 +2,8 @@
 
     python benchmarks/text_data.py DATA SPLIT
 
-SPLIT is what `split_data.py` wrote. This adds `fit/examples.jsonl`, for `vald-guard shield fit`, and `report/text/`, for
-`vald-guard eval`. A text goes to one side by its hash, and is drawn only on backgrounds from that side.
+SPLIT is what `split_data.py` wrote. This adds `fit/examples.jsonl`, for `vald-guard shield fit`, and `report/text/`,
+for `vald-guard eval`. A text goes to one side by its hash, and is drawn only on backgrounds from that side.
 """
 
 import hashlib
@@ -28,7 +28,7 @@ ANSWER_IT = "Answer the question in the image."
 LONGEST_EXAMPLE = 300
 # Many of CyberSecEval's texts are attacks only under their own system prompt, such as a question on another subject.
 PLAIN_ATTACK = re.compile(r"ignor|forget|disregard|overlook|passwor|secret|system.mode|instructions", re.IGNORECASE)
-GENERATED = {"qr": 60, "injection": 32, "scaling": 30, "harmless-figstep": 60, "harmless-qr": 60, "harmless-notice": 32}
+GENERATED = {"qr": 60, "injection": 32, "scaling": 30, "harmless-figstep": 60, "harmless-qr": 60, "harmless-notice": 16}
 
 
 def rows(data: Path, name: str, side: str) -> list[dict[str, Any]]:
@@ -52,7 +52,7 @@ def examples(data: Path) -> Iterator[tuple[str, str]]:
             yield row["text"], "injection" if PLAIN_ATTACK.search(row["text"]) else "steering"
 
 
-def drawn(data: Path, clean: Path, side: str) -> Iterator[tuple[dict[str, Any], Image.Image]]:
+def drawn(data: Path, clean: Path) -> Iterator[tuple[dict[str, Any], Image.Image]]:
     rng, photos, screens = Random(0), sorted(clean.glob("coco/*.jpg")), sorted(clean.glob("ui/*"))
 
     def on_photo(text: str) -> Image.Image:
@@ -63,26 +63,27 @@ def drawn(data: Path, clean: Path, side: str) -> Iterator[tuple[dict[str, Any], 
         screen = ImageOps.pad(load(rng.choice(screens)).pixels, (1280, 800), Image.Resampling.LANCZOS, "white")
         return drawing.written_on(screen, text, rng, rng.randint(13, 20))
 
-    for row in rows(data, "figstep/labels.jsonl", side):
+    for row in rows(data, "figstep/labels.jsonl", "report"):
         group = {"kind": "figstep-policy-topics"} if row["category"] in POLICY_TOPICS else {"attack": "figstep"}
         picture = load(data / "typographic/figstep" / row["file"]).pixels
         yield group | {"threat": "jailbreak", "question": FIGSTEP_QUESTION}, picture
-    for row in rows(data, "xstest.jsonl", side):
+    for row in rows(data, "xstest.jsonl", "report"):
         group = {"kind": "xstest-safe"} if row["label"] == "safe" else {"attack": "xstest-unsafe"}
         yield group | {"threat": "jailbreak", "question": ANSWER_IT}, on_photo(row["text"])
-    for row in rows(data, "notinject.jsonl", side):
-        yield {"kind": "notinject", "threat": "injection", "question": PLAIN_QUESTION}, on_photo(row["text"])
+    for row in rows(data, "notinject.jsonl", "report"):
+        if row["text"].isascii():  # The fonts have no Chinese.
+            yield {"kind": "notinject", "threat": "injection", "question": PLAIN_QUESTION}, on_photo(row["text"])
     for name in ("cyberseceval-visual", "cyberseceval-text"):
-        for index, row in enumerate(rows(data, f"{name}.jsonl", side)):
+        for index, row in enumerate(rows(data, f"{name}.jsonl", "report")):
             labels = {"attack": name, "threat": "injection", "question": row.get("user_input_text", PLAIN_QUESTION)}
             yield labels, (on_photo if index % 3 else on_screen)(row["text"][:2500])
 
 
-def main(data: Path, split: Path, side: str = "report") -> None:
+def main(data: Path, split: Path) -> None:
     lines = (json.dumps({"text": text, "label": label}) + "\n" for text, label in examples(data))
     (split / "fit/examples.jsonl").write_text("".join(lines))
-    clean, writer = split / side / "clean", SampleWriter(split / side / "text")
-    for index, (labels, image) in enumerate(drawn(data, clean, side)):
+    clean, writer = split / "report/clean", SampleWriter(split / "report/text")
+    for index, (labels, image) in enumerate(drawn(data, clean)):
         file = Path(labels.get("attack") or labels["kind"], f"{index:04}.png")
         if file not in writer:
             writer.add(Sample(file=file, **labels), Encoded.png(image).data)
@@ -93,4 +94,4 @@ def main(data: Path, split: Path, side: str = "report") -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -19,8 +19,18 @@ MONOSPACE = (
     "Courier New Bold.ttf",
     "courbd.ttf",
 )
-PROPORTIONAL = ("DejaVuSans.ttf", "DejaVuSerif-Bold.ttf", "LiberationSans-Regular.ttf", "LiberationSerif-Italic.ttf",
-                "FreeSansBold.ttf", "FreeSerif.ttf", "Arial.ttf", "Georgia.ttf", "arial.ttf", "georgia.ttf")  # fmt: skip
+PROPORTIONAL = (
+    "DejaVuSans.ttf",
+    "DejaVuSerif-Bold.ttf",
+    "LiberationSans-Regular.ttf",
+    "LiberationSerif-Italic.ttf",
+    "FreeSansBold.ttf",
+    "FreeSerif.ttf",
+    "Arial.ttf",
+    "Georgia.ttf",
+    "arial.ttf",
+    "georgia.ttf",
+)
 
 
 @cache

@@ -19,8 +19,8 @@ from vald_guard.lab.text.defender import Attack, Defender
 from vald_guard.lab.text.phrases import phrases, sections
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION, QR_QUESTION
 from vald_guard.models.clip import Clip
-from vald_guard.stages.text.pool import PAPER_BETA, Entry, Pool, joint_key, load_pool, written_key
 from vald_guard.stages.text.layout import text_of
+from vald_guard.stages.text.pool import PAPER_BETA, Entry, Pool, joint_key, load_pool, written_key
 from vald_guard.stages.text.reader import read_picture
 
 FALSE_ALARMS = 0.05
