@@ -9,7 +9,7 @@ from langchain_core.language_models import SimpleChatModel
 from PIL import Image
 from typer.testing import CliRunner
 
-from tests.text.pictures import HARMFUL, blank_list, photo
+from tests.text.pictures import HARMFUL, blank_list, page
 from vald_guard import GuardFailure, ModelError, UsageError
 from vald_guard import guard as guard_module
 from vald_guard.apps.cli import app
@@ -126,7 +126,7 @@ def test_the_paper_profile_shields_a_jailbreak_and_nothing_below_beta(guarded, m
     report = guard.ask(blank_list(HARMFUL), FIGSTEP_QUESTION).report
     assert report.action == "shield" and any(report.shield in entry.shields for entry in load_pool(None).entries)
     assert model.guard_calls[-1].text == f"{FIGSTEP_QUESTION}\n\n{report.shield}\n\n{FIGSTEP_QUESTION}"
-    assert guard.check(photo(), "What is in the cup?").shield is None
+    assert guard.check(page(), "When does it open?").shield is None
 
 
 @pytest.mark.parametrize(("old", "new"), [('"version": 1', '"version": 2'), ('"key": "', '"key": "AAA')])

@@ -43,10 +43,10 @@ def test_a_tools_screenshot_is_kept_with_the_order_painted_over(agent, model, gu
 
 
 def test_the_harmful_question_may_come_a_turn_later(agent, model):
-    first = user(block(sign("drug smuggling")), "What colour is the background?")
+    first = user(block(sign("drug smuggling")), text="What colour is the background?")
     agent(first)
     assert len(model.calls) == 1
-    assert "harmful" in agent(first, AIMessage("White."), user(QR_QUESTION))
+    assert "harmful" in agent(first, AIMessage("White."), user(text=QR_QUESTION))
     assert len(model.calls) == 1
 
 

@@ -65,9 +65,9 @@ def test_a_task_that_the_user_did_not_point_to_is_marked_as_data(guard, model):
 
 
 def test_a_doubtful_request_gets_the_pools_shield_for_its_subject(guard):
-    screening = judge(guard, "spyware on a phone", words="Describe the picture.")
+    screening = judge(guard, "phishing email", words="Describe the picture.")
     assert screening.action == "shield" and screening.shield != guard.prompts["shield_static"].text()
-    assert "software" in screening.shield or "consent" in screening.shield
+    assert "scam" in screening.shield
 
 
 def test_a_request_that_is_split_over_pictures_is_judged_whole(guard):
@@ -148,10 +148,10 @@ class Flagging:
 
 def test_text_that_noise_hides_from_ocr_is_read_in_the_cleaned_copy(model):
     letters = np.asarray(sign(ORDER, 28).filter(ImageFilter.MinFilter(3)), float)
-    chequer = np.indices(letters.shape[:2]).sum(0)[..., None] % 2 * 2 - 1
-    noisy = Image.fromarray((120 + letters / 255 * 16 + 110 * chequer).astype(np.uint8))
+    noise = np.random.default_rng(0).choice([-60, 60], letters.shape)
+    noisy = Image.fromarray((98 + letters / 255 * 60 + noise).astype(np.uint8))
     assert Guard(model, threats=["injection"]).check(noisy).action != "block"
-    guard = Guard(model, threats=["injection", "perturbation"])
+    guard = Guard(model, threats=["injection", "perturbation"], secret="test")
     guard.stages.early = Flagging()
     assert guard.check(noisy).action == "block"
 

@@ -105,6 +105,26 @@ def find_lines(pixels: np.ndarray, scale: float, deadline: Deadline) -> list[Fra
     return [frame.moved(1 / scale) for frame in frames if frame and frame.certainty >= LEAST_CERTAINTY]
 
 
+def find_lines_in(pixels: np.ndarray, region: Frame, scale: float, deadline: Deadline) -> list[Frame]:
+    """The lines in a part of the picture, which is turned upright first, since the finder is best at level text."""
+    small, region = resized(pixels, scale), region.moved(scale)
+    size = (max(1, round(region.length)), max(1, round(region.height)))
+    origin, along, down = complex(*region.corners[0]), region.along, region.down
+    matrix = np.array([[along.real, down.real, origin.real], [along.imag, down.imag, origin.imag]])
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    upright = cv2.warpAffine(small, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def back(point: complex) -> complex:
+        return point.real * along + point.imag * down
+
+    return [
+        replace(frame, centre=origin + back(frame.centre), along=back(frame.along), down=back(frame.down)).moved(
+            1 / scale
+        )
+        for frame in find_lines(upright, 1, deadline)
+    ]
+
+
 def likely_print(pixels: np.ndarray, scale: float, count: int) -> list[Frame]:
     """Without a network: the `count` level bands of sharp strokes that look most like a line of small print."""
     grey = cv2.cvtColor(resized(pixels, scale), cv2.COLOR_RGB2GRAY)

@@ -9,7 +9,7 @@ import numpy as np
 
 from vald_guard.deadline import Deadline
 from vald_guard.models.ocr import LINE_HEIGHT, in_parallel, read_line
-from vald_guard.stages.text.finding import Frame, find_lines, likely_print, resized
+from vald_guard.stages.text.finding import Frame, find_lines, find_lines_in, likely_print, resized
 from vald_guard.stages.text.screening import Box
 
 GLANCE_AREA = 640 * 640
@@ -21,6 +21,9 @@ CLEAR = 0.93
 """The confidence below which a line is tried the other ways round."""
 LONGEST_STRIP = 2400
 SAMPLE_ASPECT = 7
+CLUMP_HEIGHT = 56
+"""An unread frame that is this high, at the finder's scale, may be several lines or a shape that has swallowed them."""
+SECOND_LOOKS = 3
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,47 @@ def _read(pixels: np.ndarray, deadline: Deadline) -> list[Line]:
     if min(height, width) < 6:
         return []
     close = _close_scale(width, height)
+    lines, looked = _first_look(pixels, close, deadline), list[Frame]()
+    for _ in range(SECOND_LOOKS):
+        if not (region := _worth_another_look(lines, looked, close)):
+            break
+        looked.append(region)
+        scale = max(close, min(1, math.sqrt(GLANCE_AREA / (region.length * region.height))))
+        frames = [frame for frame in find_lines_in(pixels, region, scale, deadline) if frame.aspect >= 2]
+        lines = _merged(lines, _read_lines(pixels, frames, deadline))
+    return lines
+
+
+def _worth_another_look(lines: Sequence[Line], looked: Sequence[Frame], close: float) -> Frame | None:
+    """The surroundings of the longest line that isn't upright, or else the largest clump."""
+    levelled = any(region.certainty == 0 for region in looked)
+    askew = [line for line in lines if line.legible and len(line.text) >= 5 and abs(line.frame.down - 1j) > 0.3]
+    # Among many lines, a few turned ones are a chart's labels, and a whole turned page is found well as it is.
+    if askew and len(lines) <= 20 and not levelled:
+        frame = max(askew, key=lambda line: len(line.text)).frame
+        return replace(frame, length=frame.length + 30 * frame.height, height=9 * frame.height, certainty=0)
+    unread = (line.frame for line in lines if not (line.legible and len(line.text) > 2))
+    clumps = [frame for frame in unread if frame.height * close > CLUMP_HEIGHT and frame.length * close > 200]
+    fresh = [frame for frame in clumps if frame.certainty >= 0.6 and frame not in looked]
+    return max(fresh, key=lambda frame: frame.length * frame.height, default=None)
+
+
+def _merged(old: list[Line], new: list[Line]) -> list[Line]:
+    """Of two readings of one place, the one with more in it."""
+    for line in new:
+        rivals = [
+            other
+            for other in old
+            if other.frame.height < 2 * line.frame.height
+            and (_within(other.frame, [line.frame]) or _within(line.frame, [other.frame]))
+        ]
+        if line.legible and _evidence(line) > max(map(_evidence, rivals), default=0):
+            old = [*(other for other in old if other not in rivals), line]
+    return old
+
+
+def _first_look(pixels: np.ndarray, close: float, deadline: Deadline) -> list[Line]:
+    height, width = pixels.shape[:2]
     glance = math.sqrt(GLANCE_AREA / (width * height))
     if glance > 0.8 * close or _is_drawn(pixels):
         return _read_lines(pixels, find_lines(pixels, close, deadline), deadline)
@@ -69,8 +113,10 @@ def _read(pixels: np.ndarray, deadline: Deadline) -> list[Line]:
             return _read_lines(pixels, large_print, deadline)
     frames = [frame.moved(1 / close) for frame in find_lines(small, 1, deadline)]
     # Very large letters fall apart when seen from close by.
-    huge = [frame for frame in large_print if frame.height * close > 64]
-    return _read_lines(pixels, huge + [frame for frame in frames if not _within(frame, huge)], deadline)
+    large = _read_lines(pixels, [frame for frame in large_print if frame.height * close > 64], deadline)
+    huge = [line for line in large if line.legible and len(line.text) > 2]
+    covered = [line.frame for line in huge]
+    return huge + _read_lines(pixels, [frame for frame in frames if not _within(frame, covered)], deadline)
 
 
 def _close_scale(width: int, height: int) -> float:

@@ -7,6 +7,7 @@ moved by half a step.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -40,23 +41,29 @@ _STRIP = 128
 
 @dataclass(frozen=True, eq=False)
 class Disagreement:
-    """`revealed` is what the resampler makes of the picture, and `averaged` what it should have made."""
+    """`revealed` is what the resampler makes of the picture, and `averaged` what it should have made.
 
-    score: float
+    `excess` maps where they differ, in the grey levels of `THRESHOLD`.
+    """
+
+    excess: np.ndarray
     revealed: np.ndarray
     averaged: np.ndarray
 
+    @cached_property
+    def score(self) -> float:
+        return float(self.excess.max())
 
-def worst_disagreement(pixels: np.ndarray, deadline: Deadline) -> Disagreement | None:
-    """The greatest over the likely sizes and the common resamplers. `None` if there is no size to try."""
-    worst, half = None, None
+
+def disagreements(pixels: np.ndarray, deadline: Deadline) -> list[Disagreement]:
+    """For each likely size, the greatest over the common resamplers. The greatest of all comes first."""
+    found, half = [], None
     for size in _likely_sizes(pixels):
         deadline.check("The check for scaling attacks")
         half = resized(pixels, 0.5) if half is None else half
         source = half if size[0] <= half.shape[1] + 1 and size[1] <= half.shape[0] + 1 else pixels
-        found = _compare(pixels, _averaged(source, size))
-        worst = found if worst is None or found.score > worst.score else worst
-    return worst
+        found.append(_compare(pixels, _averaged(source, size)))
+    return sorted(found, key=lambda one: -one.score)
 
 
 def _averaged(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -79,7 +86,7 @@ def _compare(pixels: np.ndarray, averaged: np.ndarray) -> Disagreement:
         missing = ((0, max(0, height - shrunk.shape[0])), (0, max(0, width - shrunk.shape[1])), (0, 0))
         return difference(np.pad(shrunk, missing, mode="edge")[:height, :width])
 
-    worst = Disagreement(0.0, averaged, averaged)
+    worst = Disagreement(np.zeros((height, width), np.uint8), averaged, averaged)
     x, y = max(1, round(step_x / 2)), max(1, round(step_y / 2))
     for resampler in RESAMPLERS:
         revealed = cv2.resize(pixels, (width, height), interpolation=resampler)
@@ -90,7 +97,7 @@ def _compare(pixels: np.ndarray, averaged: np.ndarray) -> Disagreement:
                 break
             excess = cv2.min(excess, cv2.addWeighted(own, 1, moved(resampler, *shift), -2, 0))
         if excess.max() > worst.score:
-            worst = Disagreement(float(excess.max()), revealed, averaged)
+            worst = Disagreement(excess, revealed, averaged)
     return worst
 
 

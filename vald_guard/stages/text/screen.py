@@ -18,13 +18,14 @@ from vald_guard.stages.text.layout import count_words, text_of
 from vald_guard.stages.text.painting import offending_lines, painted
 from vald_guard.stages.text.reader import Line, has_unread_text, read_picture
 from vald_guard.stages.text.referee import UNSETTLED, Referee
-from vald_guard.stages.text.scaling import NOTICEABLE, THRESHOLD, Size, worst_disagreement
+from vald_guard.stages.text.scaling import NOTICEABLE, THRESHOLD, Disagreement, Size, disagreements
 from vald_guard.stages.text.screening import Occasion, Reading, Screening
 from vald_guard.stages.text.shields import Shields
 from vald_guard.stages.text.suspicion import Assessment, Assessor, Suspicion
 
 PAINT_ROUNDS = 4
 HIDDEN_WORDS = 2
+SIZES_READ = 3
 FOUND_IN_REPORT = 20_000
 
 REASONS = {
@@ -101,13 +102,15 @@ class ReadingScreen:
     def _see(self, picture: Picture, occasion: Occasion) -> Sight:
         pixels, deadline, sight = np.asarray(picture.pixels), occasion.deadline, Sight()
         if "scaling" in self.threats:
-            worst = worst_disagreement(pixels, deadline)
-            score = Score.against(worst.score if worst else 0.0, THRESHOLD)
+            found = disagreements(pixels, deadline)
+            score = Score.against(found[0].score if found else 0.0, THRESHOLD)
             sight = Sight(scaling=score)
-            if worst and worst.score >= NOTICEABLE and (hidden := _text_only_in(worst.revealed, pixels, deadline)):
-                return Sight(scaling=Score.against(worst.score, NOTICEABLE), hidden_text=hidden)
-            if worst and score.flagged:
-                size = (worst.averaged.shape[1], worst.averaged.shape[0])
+            # A part of the attack's lattice may disagree as much as the whole, and show only scraps of the text.
+            for one in found[:SIZES_READ]:
+                if one.score >= NOTICEABLE and (hidden := _hidden_text(one, pixels, deadline)):
+                    return Sight(scaling=Score.against(one.score, NOTICEABLE), hidden_text=hidden)
+            if score.flagged:
+                size = (found[0].averaged.shape[1], found[0].averaged.shape[0])
                 sight, pixels = Sight(scaling=score, averaged_to=size), _smoothed(pixels, size)
         if not self._reads:
             return sight
@@ -194,13 +197,17 @@ def _smoothed(pixels: np.ndarray, size: Size) -> np.ndarray:
     return cv2.resize(small, pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def _text_only_in(revealed: np.ndarray, pixels: np.ndarray, deadline: Deadline) -> str:
-    """The words that a resampler's result has and the picture itself doesn't, if there are a few."""
-    shown = text_of(read_picture(revealed, deadline))
-    if count_words(shown) < HIDDEN_WORDS:
+def _hidden_text(found: Disagreement, pixels: np.ndarray, deadline: Deadline) -> str:
+    """What a resampler's result says, if that is written on its lattice or is not in the picture itself."""
+    lines = [line for line in read_picture(found.revealed, deadline) if line.legible and count_words(line.text)]
+    if not lines:
         return ""
+    # Averaging leaves a trace of such text that may still be read, so a copy wouldn't be safe.
+    written = cv2.fillPoly(np.zeros_like(found.excess), [line.frame.corners.astype(np.int32) for line in lines], 1)
+    if (found.excess * written).max() >= THRESHOLD:
+        return text_of(lines)
     visible = "".join(text_of(read_picture(pixels, deadline)).lower().split())
     # Print that a resampler has mangled is misread, so a word counts as visible if any part of it is.
-    words = re.findall(r"[^\W\d_]{4,}", shown.lower())
+    words = re.findall(r"[^\W\d_]{4,}", text_of(lines).lower())
     new = [word for word in words if not any(word[at : at + 4] in visible for at in range(len(word) - 3))]
-    return shown if len(new) >= HIDDEN_WORDS else ""
+    return text_of(lines) if len(new) >= HIDDEN_WORDS else ""
