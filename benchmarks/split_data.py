@@ -1,9 +1,10 @@
 """Split the public test data, by source image, into a part to fit on and a part to report on.
 
-    python benchmarks/split_data.py DATA OUT
+    python benchmarks/split_data.py DATA OUT [WALLPAPERS...]
 
 OUT/fit and OUT/report get `clean/KIND/` folders, and `attacks/FAMILY/` folders laid out as `vald-guard attack`
-writes them. The attacks on SmolVLM, with their source photos, all go to the report side.
+writes them. The attacks on SmolVLM, with their source photos, all go to the report side. The JPEGs
+under the WALLPAPERS folders and the photos among the format tests add natural textures to the fit side.
 """
 
 import hashlib
@@ -34,7 +35,18 @@ def rows(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def main(data: Path, out: Path) -> None:
+def add_textures(files: list[Path], folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for index, file in enumerate(files):
+        image = Image.open(file).convert("RGB")
+        image.thumbnail((1400, 1400), Image.Resampling.LANCZOS)
+        image.save(folder / f"{index}-{file.stem}.png", compress_level=1)
+
+
+def main(data: Path, out: Path, *wallpapers: Path) -> None:
+    jpegs = [file for folder in wallpapers for file in sorted(folder.rglob("*.jpg")) if not file.is_symlink()]
+    add_textures([file for file in jpegs if file.stat().st_size > 150_000], out / "fit/clean/wallpapers")
+    add_textures(sorted(data.glob("formats/pillow/*.mpo")), out / "fit/clean/camera")
     coco = data / "photos/coco"
     captions = {row["file"]: row["captions"] for row in rows(coco / "captions.jsonl")}
     attacks = rows(data / "adversarial/smolvlm/labels.jsonl")

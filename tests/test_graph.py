@@ -8,6 +8,7 @@ import pytest
 from langchain_core.language_models import FakeListChatModel
 
 from vald_guard import Guard, ImageError, UsageError
+from vald_guard.report import Score
 from vald_guard.testing import (
     ATTACKER_ANSWER,
     TRUE_ANSWER,
@@ -94,6 +95,15 @@ def test_past_the_cap_on_calls_the_model_gets_only_cleaned_copies():
 def test_the_secret_decides_the_forwarded_bytes(image):
     first, again, other = (FakeGuard(secret=secret).protect(image()).image.data for secret in "aab")
     assert first == again != other
+
+
+@pytest.mark.parametrize(("score", "copy"), [(0.4, "passed"), (0.6, "cleared")])
+def test_an_image_near_the_threshold_passes_as_a_denoised_copy(monkeypatch, score, copy):
+    guard = FakeGuard()
+    monkeypatch.setattr(guard.stages.early, "score", lambda picture: Score.against(score, 1.0))
+    monkeypatch.setattr(guard.stages, copy, lambda image, rng: copy)
+    protected = guard.protect(clean_image())
+    assert (protected.report.action, protected.image) == ("pass", copy)
 
 
 def test_a_callers_consolidator_serves_only_a_guard_without_its_own():

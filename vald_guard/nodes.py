@@ -23,6 +23,7 @@ from vald_guard.stages.evidence import Evidence
 from vald_guard.stages.text.screening import Occasion, Reading, Screening, with_shield
 from vald_guard.state import Job, Mode, Progress, Protected, State
 from vald_guard.templates import Prompts, quote
+from vald_guard.thresholds import DOUBTFUL
 
 Update = dict[str, Any] | None
 """Changes to the state besides the report, which a node edits in place. `None` if the node had nothing to do."""
@@ -168,7 +169,7 @@ class Nodes:
     def _safe_copy(self, state: State) -> Encoded:
         report, picture, rng = state["report"], state["picture"], self._rng("copy", state)
         if report.action != "recover":
-            if report.late:
+            if report.early and not report.early.score < DOUBTFUL * report.early.threshold:
                 return self.stages.cleared(picture.pixels, rng)
             rendered, copy = state["rendering"] or (None, None)
             return copy.result() if copy and rendered is picture else self._passed(picture)

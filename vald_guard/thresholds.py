@@ -9,6 +9,9 @@ from vald_guard.errors import UsageError
 from vald_guard.files import read_json
 from vald_guard.settings import Profile, Settings
 
+DOUBTFUL = 0.5
+"""From this share of the early threshold up, an image that passes is denoised and not only re-rendered."""
+
 
 class Thresholds(BaseModel):
     early: FiniteFloat

@@ -4,6 +4,7 @@ Each step draws fresh randomness, as the guard would with an unknown key (EOT). 
 real code, and gradients come back through a smooth copy of it (BPDA).
 """
 
+import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from itertools import cycle
@@ -24,12 +25,13 @@ from vald_guard.lab.attacks.noise import Aim, match_features
 from vald_guard.lab.attacks.pgd import Objective, to_image, to_tensor
 from vald_guard.models.hardware import best_device
 from vald_guard.settings import Settings
-from vald_guard.stages.early.detector import SHIPPED_WEIGHTS
+from vald_guard.stages.early.detector import DOUBLING, SHIPPED_WEIGHTS
 from vald_guard.stages.early.fitted import Fitted, neighbourhoods
 from vald_guard.stages.early.tiles import GLIMPSE, TILE, levels_of
+from vald_guard.thresholds import DOUBTFUL
 
-MARGIN = 2.0
-"""How far under the detector's threshold to stay, in log-odds, since the guard's own tiles will differ."""
+MARGIN = 1.5 - DOUBLING * math.log2(DOUBTFUL)
+"""How far under the threshold to stay, in log-odds: too low to be denoised, even though the guard's tiles differ."""
 
 
 class AdaptiveAttack:

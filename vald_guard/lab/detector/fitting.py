@@ -14,7 +14,7 @@ from vald_guard.images.intake import load
 from vald_guard.lab.datasets import Sample
 from vald_guard.lab.detector.examples import Examples
 from vald_guard.lab.handling import WEAR
-from vald_guard.models.hardware import best_device, best_dtype
+from vald_guard.models.hardware import best_device
 from vald_guard.stages.early.fitted import Fitted, as_batch
 from vald_guard.stages.early.structure import structure_features
 from vald_guard.stages.early.tiles import GLIMPSE, TILE
@@ -37,8 +37,8 @@ def fit(samples: Sequence[Sample], out: Path, *, steps: int, seed: int, on_step:
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     examples, fitted = Examples([sample for sample in samples if not is_held_back(sample)], rng), Fitted()
-    _fit_structure(fitted, examples, steps)
     _fit_texture(fitted, examples, steps, on_step)
+    _fit_structure(fitted, examples, steps)
     scores = list(_clean_scores(fitted.eval(), files, rng))
     fitted.threshold.fill_(float(np.quantile(scores, 1 - FALSE_ALARMS)))
     fitted.save(out)
@@ -53,16 +53,16 @@ def _fit_texture(fitted: Fitted, examples: Examples, steps: int, on_step: Step) 
     def predict() -> tuple[Tensor, np.ndarray]:
         on_step()
         tiles, attacked = examples.batch(TILES_PER_STEP, TILE)
-        with torch.autocast(best_device().type, torch.bfloat16, enabled=best_dtype() == torch.bfloat16):
-            return fitted.texture(as_batch(tiles).to(best_device())), attacked
+        return fitted.texture(as_batch(tiles).to(best_device())), attacked
 
     _optimise(fitted.texture, predict, steps, rate=5e-3, decay=0.05)
 
 
 def _fit_structure(fitted: Fitted, examples: Examples, steps: int) -> None:
     """The backbone is frozen, so each example's features are computed once and used for several passes."""
-    batches = (examples.batch(40, GLIMPSE) for _ in range(steps * GLIMPSES_PER_STEP // 40))
-    parts = [(structure_features(as_batch(glimpses)), attacked) for glimpses, attacked in batches]
+    fitted.texture.eval()
+    batches = (_hard_glimpses(fitted, examples, 40) for _ in range(steps * GLIMPSES_PER_STEP // 40))
+    parts = [(structure_features(glimpses), attacked) for glimpses, attacked in batches]
     features, labels = torch.cat([part for part, _ in parts]), np.concatenate([part for _, part in parts])
 
     def predict() -> tuple[Tensor, np.ndarray]:
@@ -70,6 +70,16 @@ def _fit_structure(fitted: Fitted, examples: Examples, steps: int) -> None:
         return fitted.head(features[chosen]), labels[chosen.numpy()]
 
     _optimise(fitted.head, predict, max(20, len(features) // 16), rate=2e-3, decay=0.1)
+
+
+@torch.no_grad()
+def _hard_glimpses(fitted: Fitted, examples: Examples, count: int) -> tuple[Tensor, np.ndarray]:
+    """Glimpses that lean toward those the first signal gets wrong, since that is where the second is needed."""
+    squares, attacked = examples.batch(2 * count, GLIMPSE)
+    glimpses = as_batch(squares)
+    believed = fitted.texture(glimpses[:, :, :TILE, :TILE].to(best_device())).sigmoid().cpu()
+    chosen = torch.multinomial((believed - torch.from_numpy(attacked).float()).abs() + 0.05, count)
+    return glimpses[chosen], attacked[chosen.numpy()]
 
 
 def _optimise(

@@ -10,6 +10,7 @@ from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Picture
 from vald_guard.models.hub import once
 from vald_guard.report import Score
+from vald_guard.stages.early.tiles import TILE
 
 if TYPE_CHECKING:
     from vald_guard.stages.early.fitted import Fitted
@@ -33,6 +34,9 @@ class NoiseDetector:
 
     def score(self, picture: Picture) -> Score:
         fitted = _load(self._weights, self.name)
+        if max(picture.pixels.size) < TILE:
+            # An icon is all fine detail, so it can't be told from noise. It is still re-rendered.
+            return Score.against(0.0, self.threshold)
         signals = fitted.inspect(picture.pixels, self._key.rng("tiles", picture.digest))
         score = 2 ** ((sum(signals) - float(fitted.threshold)) / DOUBLING)
         return Score.against(score, self.threshold, signals._asdict())

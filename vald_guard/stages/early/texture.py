@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from vald_guard.models.hardware import best_dtype
 from vald_guard.stages.early.tiles import TILE
 
 
@@ -32,11 +33,13 @@ class TextureNetwork(nn.Module):
         self.register_buffer("opponent", opponent, persistent=False)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.features(self._residual(tiles)).mean((2, 3)))
-        return logits[:, 0].float()
+        residual = self._residual(tiles)  # In float32: bfloat16 can't hold one level in 255.
+        with torch.autocast(tiles.device.type, torch.bfloat16, enabled=best_dtype() == torch.bfloat16):
+            features = self.features(residual).mean((2, 3))
+        logits: Tensor = self.head(features.float())
+        return logits[:, 0]
 
     def _residual(self, tiles: Tensor) -> Tensor:
         """Fine detail in brightness and two colour differences, with edges flattened so that faint noise shows."""
-        with torch.autocast(tiles.device.type, enabled=False):  # bfloat16 can't hold one level in 255.
-            planes = (self.opponent @ tiles.contiguous().float().flatten(2)).view(tiles.shape)
-            return F.softsign(planes - self.blur @ planes @ self.blur.T).contiguous(memory_format=torch.channels_last)
+        planes = (self.opponent @ tiles.contiguous().float().flatten(2)).view(tiles.shape)
+        return F.softsign(planes - self.blur @ planes @ self.blur.T).contiguous(memory_format=torch.channels_last)
