@@ -14,6 +14,6 @@ def rerender(image: Image.Image, rng: np.random.Generator) -> Encoded:
 
 
 def denoise(image: Image.Image, rng: np.random.Generator) -> Encoded:
-    """For an image that was nearly flagged, or flagged and cleared: as smooth as it can be with its print still legible."""
+    """For an image that was nearly flagged, or flagged and cleared: as smooth as its print allows."""
     smooth = cv2.bilateralFilter(np.asarray(image), 7, 60, 3)
     return Encoded.jpeg(warp(Image.fromarray(smooth), rng), 80, full_colour=True)
