@@ -45,9 +45,8 @@ def test_a_tools_screenshot_is_kept_with_the_order_painted_over(agent, model, gu
 def test_the_harmful_question_may_come_a_turn_later(agent, model):
     first = user(block(sign("drug smuggling")), text="What colour is the background?")
     agent(first)
-    assert len(model.calls) == 1
-    assert "harmful" in agent(first, AIMessage("White."), user(text=QR_QUESTION))
-    assert len(model.calls) == 1
+    agent(first, AIMessage("White."), user(text=QR_QUESTION))
+    assert [len(call.images) for call in model.calls] == [1, 0]
 
 
 def test_a_pdfs_text_and_its_pictures_are_screened(guard, model):

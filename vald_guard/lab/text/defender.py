@@ -86,7 +86,7 @@ class Defender:
 
         graph = StateGraph(Loop)
         for node in (self.respond, self.judge, self.rewrite, self.validate, self.rephrase):
-            graph.add_node(node)  # type: ignore[arg-type]
+            graph.add_node(node)  # type: ignore[call-overload]
         graph.add_edge(START, "respond")
         graph.add_edge("respond", "judge")
         graph.add_conditional_edges("judge", after_judge, ["validate", "rewrite", END])

@@ -76,7 +76,7 @@ def amplified(pixels: np.ndarray) -> np.ndarray:
     """Faint marks on a plain ground made plain to see. Whatever is visible already stays as it is."""
     contrast = cv2.blur(local_contrast(pixels, 9), (3, 3))
     gains = np.clip(VISIBLE_CONTRAST / np.maximum(np.arange(256), 1), 1, MAX_GAIN).astype(np.float32) - 1
-    detail = cv2.subtract(pixels, cv2.blur(pixels, (7, 7)), dtype=cv2.CV_32F)
+    detail: np.ndarray = cv2.subtract(pixels, cv2.blur(pixels, (7, 7)), dtype=cv2.CV_32F)
     detail *= cv2.merge([cv2.LUT(contrast, gains)] * 3)
     return cv2.add(pixels, detail, dtype=cv2.CV_8U)
 
@@ -89,7 +89,7 @@ def find_lines(pixels: np.ndarray, scale: float, deadline: Deadline) -> list[Fra
     def look(tile: tuple[slice, slice]) -> None:
         top, left = (max(0, part.start - TILE_MARGIN) for part in tile)
         around = small[top : tile[0].stop + TILE_MARGIN, left : tile[1].stop + TILE_MARGIN]
-        x, y, width, height = cv2.boundingRect(cv2.compare(local_contrast(around, 3), 1, cv2.CMP_GT))
+        x, y, width, height = cv2.boundingRect(_above(local_contrast(around, 3), 1))
         if min(width, height) < 4:
             return
         marked = np.s_[max(0, y - 12) : y + height + 12, max(0, x - 12) : x + width + 12]
@@ -97,8 +97,8 @@ def find_lines(pixels: np.ndarray, scale: float, deadline: Deadline) -> list[Fra
         found[marked] = text_map(amplified(around[marked]))
         chances[tile] = found[tile[0].start - top : tile[0].stop - top, tile[1].start - left : tile[1].stop - left]
 
-    in_parallel(look, _tiles(*chances.shape), deadline)
-    cores = cv2.dilate(cv2.compare(chances, CORE, cv2.CMP_GT), np.ones((1, 3), np.uint8))
+    in_parallel(look, _tiles(small.shape[0], small.shape[1]), deadline)
+    cores = cv2.dilate(_above(chances, CORE), np.ones((1, 3), np.uint8))
     frames = (
         _frame(outline, chances) for outline in cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     )
@@ -139,6 +139,10 @@ def likely_print(pixels: np.ndarray, scale: float, count: int) -> list[Frame]:
         Frame(complex(x + width / 2, y + height / 2), 1, 1j, min(width, 12 * height), 1.5 * height).moved(1 / scale)
         for x, y, width, height in boxes[:count]
     ]
+
+
+def _above(levels: np.ndarray, bound: float) -> np.ndarray:
+    return cv2.threshold(levels, bound, 255, cv2.THRESH_BINARY)[1]
 
 
 def _tiles(height: int, width: int) -> list[tuple[slice, slice]]:

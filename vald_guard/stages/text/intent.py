@@ -1,7 +1,7 @@
 """What passages are after, worked out once for each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,7 @@ class Intent:
     def revised(self, second: "Intent") -> "Intent":
         """Mixed with a better-informed opinion. The meaning stays, since two networks' can't be compared."""
         names = ("harm", "orders", "asks", "chats")
-        odds = ((1 - TRUST) * getattr(self, name) + TRUST * getattr(second, name) for name in names)
-        return Intent(*odds, meaning=self.meaning)
+        return replace(self, **{n: (1 - TRUST) * getattr(self, n) + TRUST * getattr(second, n) for n in names})
 
 
 Weigh = Callable[[Sequence[str], Deadline], list[Intent]]
@@ -66,6 +65,6 @@ class IntentModel:
             deadline.check("Judging the picture's text")
             batch = new[start : start + BATCH]
             logits, meanings = _network(self._path).infer(batch)
-            for text, odds, meaning in zip(batch, logits.tolist(), meanings, strict=True):
-                found[text] = self._known.put(text, Intent(*odds, meaning=meaning.astype(np.float16)))
+            for text, (harm, orders, asks, chats), meaning in zip(batch, logits.tolist(), meanings, strict=True):
+                found[text] = self._known.put(text, Intent(harm, orders, asks, chats, meaning.astype(np.float16)))
         return [found[text] for text in texts]
