@@ -100,3 +100,10 @@ def test_the_models_profile_shows_through(guard):
     assert GuardedChatModel(model=FakeVisionModel(profile={"max_input_tokens": 9}), guard=guard).profile == {
         "max_input_tokens": 9
     }
+
+
+def test_the_models_own_callbacks_see_none_of_the_guards_calls(guard):
+    collector = RunCollectorCallbackHandler()
+    model = FakeVisionModel(callbacks=[collector])
+    GuardedChatModel(model=model, guard=guard).invoke(ATTACK)
+    assert model.guard_calls and len(collector.traced_runs) == 1

@@ -1,6 +1,8 @@
 """The node in real graphs."""
 
-from typing import TypedDict
+import operator
+from pathlib import Path
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import HumanMessage
@@ -10,7 +12,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 
 from tests.integrations.blocks import NOTICE, file_block, files_in, pdf, pictures_in, user
 from tests.integrations.conftest import CountingGuard
-from vald_guard import guard_node
+from vald_guard import UsageError, guard_node
 from vald_guard.integrations.node import GuardedState, guard_action
 from vald_guard.testing import (
     ATTACKER_ANSWER,
@@ -133,3 +135,29 @@ def test_monitoring_neither_changes_nor_diverts(guard, model):
 def test_the_views_go_to_the_model_that_the_node_was_given(guard, model):
     guard_node(guard, model=model).invoke({"messages": [user(attacked_image())]})
     assert model.guard_calls
+
+
+@pytest.mark.parametrize("key", ["messages", "safe"])
+async def test_a_reducer_that_appends_keeps_no_upload_and_repeats_nothing(guard, model, key):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+        safe: Annotated[list, operator.add]
+
+    app = graph(guard, model, State, InMemorySaver(), output_key=key)
+    app.invoke({"messages": [user(harmful_image())]}, THREAD)
+    result = await app.ainvoke({"messages": [user(attacked_image())]}, THREAD)
+    assert [message.type for message in result["messages"]] == ["human", "ai"] * 2
+    (call,) = model.calls
+    assert len(call.messages) == 3 and [is_attacked(image) for image in call.images] == [False]
+
+
+def test_the_views_are_asked_without_the_models_tools(guard, model):
+    guard_node(guard, model=model.bind_tools([clean_image])).invoke({"messages": [user(attacked_image())]})
+    assert [call.options for call in model.guard_calls] == [{}] * 3
+
+
+def test_the_model_may_be_a_name_but_nothing_else(guard):
+    guard_node(guard, model="ollama:eye").invoke({"messages": [user(clean_image())]})
+    assert guard.runs[0]["model"].model == "eye"
+    with pytest.raises(UsageError, match="Path is not a model"):
+        guard_node(guard, model=Path("eye"))

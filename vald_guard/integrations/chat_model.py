@@ -6,17 +6,18 @@ from typing import Any, Self, TypeVar
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput, ModelProfile
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, RunnableWithFallbacks, ensure_config
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import Field, PrivateAttr, SkipValidation, model_validator
 
-from vald_guard.errors import ImageError, UsageError
+from vald_guard.errors import ImageError
 from vald_guard.guard import Guard
 from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, OnReport, Outcome
 from vald_guard.integrations.refusal import Refusal
 from vald_guard.integrations.shapes import Kind
 from vald_guard.integrations.verdicts import KEY
+from vald_guard.models.chat import unbound
 
 Reply = TypeVar("Reply", bound=BaseMessage)
 
@@ -44,7 +45,7 @@ class GuardedChatModel(BaseChatModel):
     def _set_up(self) -> Self:
         # Pydantic validates a model again whenever a chain takes it in.
         if not hasattr(self, "_conversation"):
-            self._bare = _unbound(self.model)
+            self._bare = unbound(self.model)
             self._conversation = ConversationGuard(
                 self.guard,
                 on_attack=self.on_attack,
@@ -132,7 +133,7 @@ class GuardedChatModel(BaseChatModel):
         return {"model": self._bare._get_llm_string(), "on_attack": self.on_attack, "mode": self.mode}
 
     def _resolve_model_profile(self) -> ModelProfile | None:
-        return _unbound(self.model).profile
+        return unbound(self.model).profile
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         return LangSmithParams(ls_model_name=self._bare.get_name()) | self._bare._get_ls_params(stop, **kwargs)
@@ -156,18 +157,6 @@ class GuardedChatModel(BaseChatModel):
             return config
         own = RunnableConfig(callbacks=self.callbacks or [], tags=self.tags or [], metadata=self.metadata or {})
         return merge_configs(own, ensure_config(config))
-
-
-def _unbound(model: Runnable[Any, Any]) -> BaseChatModel:
-    if isinstance(model, RunnableBindingBase):
-        return _unbound(model.bound)
-    if isinstance(model, RunnableWithFallbacks):
-        return _unbound(model.runnable)
-    if not isinstance(model, BaseChatModel):
-        raise UsageError(
-            f"`model` is a {type(model).__name__}. Pass a chat model, and build the chain around this one."
-        )
-    return model
 
 
 def _reported(reply: Reply, outcome: Outcome) -> Reply:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import MessagesState
+from langgraph.types import Overwrite
 from typing_extensions import TypedDict
 
 from vald_guard.errors import UsageError
@@ -15,6 +15,7 @@ from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAtta
 from vald_guard.integrations.refusal import Refusal
 from vald_guard.integrations.shapes import Kind
 from vald_guard.integrations.verdicts import KEY, Verdict, enforced_action
+from vald_guard.models.chat import chat_model, unbound
 from vald_guard.report import Action
 
 
@@ -29,7 +30,7 @@ class GuardedState(MessagesState, VerdictState):
 def guard_node(
     guard: Guard | None = None,
     *,
-    model: BaseChatModel | None = None,
+    model: str | Runnable[Any, Any] | None = None,
     output_key: str = "messages",
     on_attack: OnAttack = "recover",
     mode: Mode = "enforce",
@@ -38,29 +39,34 @@ def guard_node(
 ) -> Runnable[Any, dict[str, Any]]:
     """A node that replaces the images in `messages` with checked copies, so that later nodes need no change.
 
-    `messages` needs the reducer `add_messages`, or none. With an `output_key` the safe messages go there, and the
-    uploads stay. A blocked turn gets a refusal appended to `messages`: route on `guard_action` to end it there.
+    With an `output_key` the safe messages go there, and the uploads stay. A blocked turn gets a refusal appended to
+    `messages`: route on `guard_action` to end it there.
 
-    `model` is asked about the views if the guard has no model of its own. The other options are the middleware's.
+    `model`, a chat model or its name, is asked about the views, without its tools, if the guard has no model of its
+    own. The other options are the middleware's.
     """
     conversation = ConversationGuard(
         guard, on_attack=on_attack, mode=mode, allow_unchecked=allow_unchecked, on_report=on_report, signs=True
     )
+    bare = None if model is None else unbound(chat_model(model, conversation.guard.settings))
 
-    def update(given: list[BaseMessage], outcome: Outcome, refusals: list[AIMessage]) -> dict[str, Any]:
-        # Whole lists suit both kinds of channel: `add_messages` replaces by id.
+    def update(
+        given: list[BaseMessage], outcome: Outcome, refusals: list[AIMessage], config: RunnableConfig
+    ) -> dict[str, Any]:
         changes = {"messages": [*given, *refusals], output_key: [*outcome.messages, *refusals]}
         if changes["messages"] == given:
             del changes["messages"]
-        return {**changes, KEY: outcome.verdict}
+        return {**{key: _replacing(key, whole, config) for key, whole in changes.items()}, KEY: outcome.verdict}
 
-    def protect(state: Any) -> dict[str, Any]:
-        outcome = conversation.protect(given := _messages(state), model)
-        return update(given, outcome, [Refusal(text=outcome.refusal).invoke([])] if outcome.refusal else [])
+    def protect(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        outcome = conversation.protect(given := _messages(state), bare)
+        refusals = [Refusal(text=outcome.refusal).invoke([])] if outcome.refusal else []
+        return update(given, outcome, refusals, config)
 
-    async def aprotect(state: Any) -> dict[str, Any]:
-        outcome = await conversation.aprotect(given := _messages(state), model)
-        return update(given, outcome, [await Refusal(text=outcome.refusal).ainvoke([])] if outcome.refusal else [])
+    async def aprotect(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        outcome = await conversation.aprotect(given := _messages(state), bare)
+        refusals = [await Refusal(text=outcome.refusal).ainvoke([])] if outcome.refusal else []
+        return update(given, outcome, refusals, config)
 
     return RunnableLambda(protect, afunc=aprotect, name="vald_guard_node")
 
@@ -71,6 +77,21 @@ def guard_action(state: VerdictState) -> Action:
     LangGraph adds the key in this function's annotation to the graph, so the graph's own state needn't have it.
     """
     return enforced_action(state["vald_guard"])
+
+
+def _replacing(key: str, messages: list[BaseMessage], config: RunnableConfig) -> list[BaseMessage] | Overwrite:
+    """The update after which the state's `key` holds these messages and no others.
+
+    `add_messages` replaces by id, but a reducer such as `operator.add` would keep the uploads beside their copies. A
+    key without a reducer can't take an `Overwrite`, so the list is tried on a copy of the channel.
+    """
+    read = config.get("configurable", {}).get("__pregel_read")
+    channels = read.args[1] if read else {}  # Where LangGraph's own `ToolNode` finds them.
+    if key not in channels:
+        return messages
+    trial = channels[key].copy()
+    trial.update([messages])
+    return messages if len(trial.get()) == len(messages) else Overwrite(messages)
 
 
 def _messages(state: Any) -> list[BaseMessage]:

@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, MessageLikeRepresentation
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_ollama import ChatOllama
 from langsmith import tracing_context
 
@@ -28,10 +30,14 @@ class Reply:
     tokens: int
 
 
-def chat_model(model: str | BaseChatModel, settings: Settings) -> BaseChatModel:
+def chat_model(model: str | Runnable[Any, Any], settings: Settings) -> BaseChatModel:
     """Resolve `hf:NAME_OR_FOLDER` or anything that `init_chat_model` takes. Nothing is loaded or contacted."""
+    if isinstance(model, Runnable):
+        return cast(BaseChatModel, model)  # A binding passes a chat model's methods on.
     if not isinstance(model, str):
-        return model
+        raise UsageError(
+            f"A {type(model).__name__} is not a model. Pass a LangChain chat model, or a name such as `hf:FOLDER`."
+        )
     provider, _, name = model.partition(":")
     if provider == "hf" and name:
         name = os.path.expanduser(name)  # noqa: PTH111  `Path` would respell a name on the hub on Windows.
@@ -54,6 +60,17 @@ def chat_model(model: str | BaseChatModel, settings: Settings) -> BaseChatModel:
             f"The model '{model}' can't be used. Write `hf:NAME`, `ollama:NAME` or `PROVIDER:NAME`, "
             f"or mend this: {' '.join(str(error).split())[:200]}"
         ) from error
+
+
+def unbound(model: Runnable[Any, Any]) -> BaseChatModel:
+    """The chat model without the tools, options and fallbacks that an app has bound to it."""
+    if isinstance(model, RunnableBindingBase):
+        return unbound(model.bound)
+    if isinstance(model, RunnableWithFallbacks):
+        return unbound(model.runnable)
+    if not isinstance(model, BaseChatModel):
+        raise UsageError(f"`model` is a {type(model).__name__}. Pass the chat model itself, not a chain around it.")
+    return model
 
 
 def prepare(model: BaseChatModel, *, vision: bool) -> None:
@@ -97,6 +114,8 @@ def look(model: BaseChatModel, image: Encoded, question: str, on_piece: OnPiece 
 
 def _call(model: BaseChatModel, messages: Sequence[MessageLikeRepresentation], on_piece: OnPiece | None) -> AIMessage:
     config: RunnableConfig = {"tags": ["nostream"]}
+    if getattr(model, "callbacks", None):  # One that prints tokens would show the user the attacker's answer.
+        model = model.model_copy(update={"callbacks": None})
     if on_piece is None:
         return model.invoke(messages, config)
     pieces = []
