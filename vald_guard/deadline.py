@@ -24,13 +24,15 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
-    def run() -> None:
+    def run(outcome: Future[T]) -> None:
         try:
-            future.set_result(Context().run(work))
+            outcome.set_result(Context().run(work))
         except BaseException as error:
-            future.set_exception(error)
+            outcome.set_exception(error)
+            # The error holds this frame. A cycle would keep the request's images until a full garbage collection.
+            del outcome
 
-    threading.Thread(target=run, name="vald-guard", daemon=True).start()
+    threading.Thread(target=run, args=[future], name="vald-guard", daemon=True).start()
     return future
 
 
@@ -68,7 +70,10 @@ class Deadline:
         """Wait for started work. `what` names it in the error."""
         if not wait([future], self.remaining).done:
             raise self.expired(what)
-        return future.result()
+        try:
+            return future.result()
+        finally:
+            del future  # As in `in_background`.
 
     def run(self, work: Callable[[], T], what: str) -> T:
         self.check(what)

@@ -1,5 +1,7 @@
 """What happens to an image, and to a long conversation."""
 
+import gc
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -251,3 +253,38 @@ def test_a_painted_over_picture_is_the_one_that_goes_on(protect, guard, monkeypa
 def test_a_wrong_option_names_the_choices(guard, options):
     with pytest.raises(UsageError, match="Choose from"):
         ConversationGuard(guard, **options)
+
+
+def test_a_dead_url_is_tried_again_when_it_is_sent_again_but_not_in_later_turns():
+    conversation = ConversationGuard(FakeGuard(allowed_hosts=["127.0.0.1"]))
+    with serving(lambda request: request.reply(status=503)) as server:
+        history = [user({"type": "image", "url": f"{server.url}/a.png"})]
+        assert "HTTP 503" in conversation.protect(history).refusal
+        later = conversation.protect([*history, OK, HumanMessage("More?")])
+        assert NOTICE in later.messages[0].text and not later.news and len(server.requests) == 1
+        server.answer = lambda request: request.reply(clean_image())
+        assert conversation.protect(history).refusal is None
+
+
+def test_a_moments_lack_of_memory_is_not_remembered(protect, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("vald_guard.images.intake.to_rgb", fail)
+        assert "memory" in protect(user(clean_image())).refusal
+    assert protect(user(clean_image())).refusal is None
+
+
+def test_a_damaged_upload_is_freed_without_a_garbage_collection(protect):
+    size = 2_000_000
+    uploads = [user(clean_image(seed)[:100] + bytes(size)) for seed in range(6)]
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert all("damaged" in protect(upload).refusal for upload in uploads)
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert kept < 2 * size

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import traceback
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
@@ -96,7 +97,9 @@ def words_digest(words: str) -> str:
 
 
 def failure_reason(error: Exception, what: str = "The check") -> str:
-    """Only our own errors are sure to repeat nothing from the message."""
+    """Be done with an error, and say why it came. Only our own are sure to repeat nothing from the message."""
+    # LangGraph leaves its frames in a cycle, which would keep the upload until a full garbage collection.
+    traceback.clear_frames(error.__traceback__)
     if isinstance(error, ValdGuardError):
         return str(error)
     return f"{what} failed ({type(error).__name__}). Try again."
@@ -120,12 +123,15 @@ class Inspection:
         self._pages_left = guard.settings.max_pdf_pages
         self._memory = _MEMORIES.get(guard) or _MEMORIES.setdefault(guard, _Memory())
 
-    def check(self, attachment: Attachment, words: str, origin: Hashable) -> Checked:
-        """Any failure is a block. A URL is fetched once for each `origin`, since what it shows may change."""
+    def check(self, attachment: Attachment, words: str, origin: Hashable, *, is_new: bool) -> Checked:
+        """Any failure is a block. A URL is fetched once for each `origin`, since what it shows may change.
+
+        One that failed is tried again only in a message that `is_new`, so a dead link doesn't hold up later turns.
+        """
         if attachment.source is None:
             return self._unreadable(attachment.unreadable or "unknown")
         try:
-            return self._check(attachment, attachment.source, words, origin)
+            return self._check(attachment, attachment.source, words, origin, is_new)
         except Exception as error:
             return Checked.refused(failure_reason(error))
 
@@ -166,14 +172,17 @@ class Inspection:
         except Exception as error:
             return Screening(action="block", reasons=(failure_reason(error),))
 
-    def _check(self, attachment: Attachment, source: Source, words: str, origin: Hashable) -> Checked:
+    def _check(self, attachment: Attachment, source: Source, words: str, origin: Hashable, is_new: bool) -> Checked:
         limits, is_remote = self._guard.settings.limits, isinstance(source, str) and is_url(source)
         given: str | bytes | Picture
         if isinstance(source, Image.Image):
             given = take_in(source, limits)
         else:
             limits.check_bytes(len(source) / 1.4)
-            given = self._fetched(str(source), origin) if is_remote else source
+            fetched = self._fetched(str(source), origin, is_new) if is_remote else source
+            if isinstance(fetched, Checked):
+                return fetched
+            given = fetched
         name = given.digest if isinstance(given, Picture) else digest(given)
         # A plain pass holds for any question. Any other result is of this question and these models.
         anywhere = (name, replace(attachment, source=None), is_remote)
@@ -200,13 +209,18 @@ class Inspection:
             self._memory.results.put(anywhere if is_plain else here, kept)
         return checked
 
-    def _fetched(self, url: str, origin: Hashable) -> bytes:
-        def fetch() -> bytes:
-            return self._deadline.run(lambda: source_bytes(url, self._guard.settings.limits), "The download")
-
-        body = self._memory.results.fetch(("url", words_digest(url), origin), fetch)
-        assert isinstance(body, bytes)
-        return body
+    def _fetched(self, url: str, origin: Hashable, is_new: bool) -> bytes | Checked:
+        """The body, or the refusal if there is none."""
+        known = self._memory.results.get(key := ("url", words_digest(url), origin))
+        if isinstance(known, bytes) or (known and not is_new):
+            return known
+        try:
+            body = self._deadline.run(lambda: source_bytes(url, self._guard.settings.limits), "The download")
+        except ImageError as error:
+            refusal = Checked.refused(str(error))
+            self._memory.results.put(key, replace(refusal, fresh=False))
+            return refusal
+        return self._memory.results.put(key, body)
 
     def _image(
         self, image: bytes | Picture, words: str, from_tool: bool, regions: tuple[Box, ...] | None = None
@@ -222,8 +236,11 @@ class Inspection:
                 deadline=self._deadline,
                 budget=self._budget,
             )
-        except ImageError as error:  # The same bytes will fail again, so this is a result to keep.
-            return Checked.refused(str(error))
+        except ImageError as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise
+            # The same bytes will fail again, so this is a result to keep.
+            return Checked.refused(failure_reason(error))
         parts: list[Part] = [Copy.of(result.image)] if result.image else []
         if result.description:
             parts.append(self._guard.prompts["recovered_description"].text(description=quote(result.description)))

@@ -105,18 +105,18 @@ class Review:
             results = [Checked.refused(reason)] * len(found)
         else:
             self._images_left -= len(found)
-            results = [self._checked(attachment, entry) for attachment in found]
+            results = [self._checked(attachment, entry, is_new) for attachment in found]
         for attachment, checked in zip(found, results, strict=True):
             reports = [self._under_policy(report) for report in checked.reports]
             entry.items.append(_Item(checked, attachment.from_tool, is_new or checked.fresh, reports))
 
-    def _checked(self, attachment: Attachment, entry: _Entry) -> Checked:
+    def _checked(self, attachment: Attachment, entry: _Entry, is_new: bool) -> Checked:
         if entry.signatures and isinstance(attachment.source, str | bytes):
             name = digest(attachment.source)
             if entry.signatures.cover(name, "copy"):
                 return self._inspection.known_copy(attachment, name)
         origin = (entry.words_digest, str(getattr(entry.message, "tool_call_id", "")))
-        return self._inspection.check(attachment, entry.words, origin)
+        return self._inspection.check(attachment, entry.words, origin, is_new=is_new)
 
     def _under_policy(self, report: Report) -> Report:
         if self._blocks_attacks and report.action == "recover":

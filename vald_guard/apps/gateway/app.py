@@ -20,6 +20,7 @@ from vald_guard.apps.gateway.workers import Workers
 from vald_guard.errors import ValdGuardError
 from vald_guard.guard import Guard
 from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, Outcome
+from vald_guard.integrations.inspection import failure_reason
 from vald_guard.integrations.shapes import Kind
 from vald_guard.models.chat import prepare
 from vald_guard.report import Report
@@ -144,4 +145,4 @@ def _report(guard: Guard, image: bytes, text: str) -> Report:
     try:
         return guard.check(image, text)
     except ValdGuardError as error:
-        return Report(action="block", reasons=[str(error)])
+        return Report(action="block", reasons=[failure_reason(error)])
