@@ -133,3 +133,10 @@ def test_a_client_that_leaves_gives_up_its_place_in_the_queue(start, guard, upst
         gateway.wait_for_metric("vald_guard_image_jobs 1.0")
         released.set()
     assert running.result().is_success and len(upstream.requests) == 1
+
+
+def test_keys_that_end_in_a_line_break_work(start, upstream, monkeypatch):
+    monkeypatch.setenv("VALD_GUARD_API_KEY", "door\n")
+    monkeypatch.setenv("VALD_GUARD_UPSTREAM_KEY", "up\r\n")
+    assert start().post(chat(), headers={"Authorization": "Bearer door"}).is_success
+    assert upstream.requests[0].headers["Authorization"] == "Bearer up"

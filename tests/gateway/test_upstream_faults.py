@@ -80,3 +80,14 @@ def test_a_model_that_refuses_the_guards_options_is_asked_without_them(gateway, 
     upstream.answer = reasoning_model
     gateway.create(chat(attacked_image()))
     assert b"recovered" in upstream.requests[-1].body
+
+
+def test_a_model_that_thinks_first_gets_room_to_answer(start, upstream):
+    def think(request):
+        if json.loads(request.body).get("max_tokens", 1000) >= 1000:
+            return describe(request)
+        reply_json(request, {"choices": [{"message": {"content": "", "reasoning": "So"}, "finish_reason": "length"}]})
+
+    upstream.answer = think
+    start().create(chat(attacked_image()))
+    assert TRUE_ANSWER in upstream.requests[-1].body.decode()

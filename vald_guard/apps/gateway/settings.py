@@ -14,7 +14,12 @@ from vald_guard.files import problems
 class GatewaySettings(BaseSettings):
     """From arguments, then `VALD_GUARD_*` variables. `docs/gateway.md` describes them."""
 
-    model_config = SettingsConfigDict(env_prefix="VALD_GUARD_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="VALD_GUARD_",
+        env_ignore_empty=True,
+        frozen=True,
+        str_strip_whitespace=True,  # A key from a file or a cluster's secret often ends in a line break.
+    )
 
     upstream: str | None = Field(default=None, repr=False)
     host: str = "127.0.0.1"

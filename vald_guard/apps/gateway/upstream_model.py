@@ -14,6 +14,7 @@ from vald_guard.deadline import CURRENT
 from vald_guard.errors import ModelError
 
 POLL_SECONDS = 0.1
+THINKING_TOKENS = 4096
 
 
 class UpstreamModel(BaseChatModel):
@@ -45,6 +46,8 @@ class UpstreamModel(BaseChatModel):
         answer = await self._post(messages=messages, max_tokens=self.max_tokens, temperature=0)
         if answer.status_code == 400:  # OpenAI's reasoning models refuse both options.
             answer = await self._post(messages=messages)
+        elif answer.is_success and _ran_out_thinking(answer):
+            answer = await self._post(messages=messages, max_tokens=self.max_tokens + THINKING_TOKENS, temperature=0)
         if not answer.is_success:
             raise ModelError(f"The call to the model failed (HTTP {answer.status_code}). Check its name and the key.")
         return answer.json()["choices"][0]["message"]["content"] or ""
@@ -52,3 +55,9 @@ class UpstreamModel(BaseChatModel):
     async def _post(self, **body: Any) -> httpx.Response:
         request = httpx.Request("POST", self.url, headers=self.headers, json={"model": self.model, **body})
         return await self.client.send(request)
+
+
+def _ran_out_thinking(answer: httpx.Response) -> bool:
+    """A model that thinks first can use up an answer's tokens before it starts."""
+    choice = answer.json()["choices"][0]
+    return choice.get("finish_reason") == "length" and not choice["message"].get("content")
