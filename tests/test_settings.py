@@ -25,10 +25,11 @@ def test_arguments_beat_variables_which_beat_the_file(monkeypatch):
     assert (settings.timeout, settings.max_images, settings.limits.max_bytes) == (3, 2, 1_000_000)
 
 
-def test_a_file_from_windows_is_read_and_its_paths_are_relative_to_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_from_windows_is_read_and_its_paths_are_relative_to_it(encoding, tmp_path, monkeypatch):
     Path("conf").mkdir()
-    Path("conf/mine.toml").write_bytes("\ufeff# Réglages\r\nprofile = 'paper'\r\nprompts = 'mine'\r\n".encode())
-    monkeypatch.setenv("VALD_GUARD_CONFIG", "conf/mine.toml")
+    Path("conf/mine.toml").write_bytes("\ufeff# Réglages\r\nprofile = 'paper'\r\nprompts = 'mine'\r\n".encode(encoding))
+    monkeypatch.setenv("VALD_GUARD_CONFIG", "conf/mine.toml\r")
     assert (load_settings().profile, load_settings().prompts) == ("paper", tmp_path / "conf/mine")
 
 
@@ -73,7 +74,7 @@ def test_a_wrong_setting_is_named(arguments, cause):
     [
         (b"max-bytes = 1", "no setting 'max-bytes'"),
         (b'\nprompts = "C:\\Users\\me"', "line 2.*Windows path"),
-        ("timeout = 1".encode("utf-16"), "Save it as UTF-8"),
+        ("# Réglages".encode("cp1252"), "Save it as UTF-8"),
     ],
 )
 def test_a_wrong_file_is_named(content, cause):

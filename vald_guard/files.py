@@ -1,5 +1,6 @@
 """Reading the text files that users write or keep, and writing ours safely."""
 
+import codecs
 import secrets
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +15,10 @@ Model = TypeVar("Model", bound=BaseModel)
 def read_text(path: Path) -> str:
     """The file's text, with any byte-order mark dropped and line ends made `\\n`."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
+        # Windows PowerShell's `>` and Notepad's "Unicode" write UTF-16.
+        encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:

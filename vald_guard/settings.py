@@ -81,9 +81,9 @@ class Settings(BaseSettings):
 
 def load_settings(file: str | Path | None = None, **arguments: Any) -> Settings:
     """Merge the three sources. The file is `file`, `VALD_GUARD_CONFIG`, or `vald-guard.toml` if there is one."""
-    named = file or os.environ.get("VALD_GUARD_CONFIG")
-    stored = _read_file(Path(named or SETTINGS_FILE).expanduser()) if named or SETTINGS_FILE.exists() else {}
     # A variable from a file with Windows line ends has a carriage return at its end.
+    named = file or os.environ.get("VALD_GUARD_CONFIG", "").strip()
+    stored = _read_file(Path(named or SETTINGS_FILE).expanduser()) if named or SETTINGS_FILE.exists() else {}
     variables = {name: value.strip() for name, value in EnvSettingsSource(Settings)().items()}
     given = {name: value for name, value in arguments.items() if value is not None}
     _check_names(given, "The guard")

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 from PIL import Image
+from starlette.datastructures import UploadFile
 
 from tests.images.files import quarters, saved
 from vald_guard import ImageError
@@ -77,6 +78,7 @@ def test_a_path_is_read_for_the_app_and_never_for_a_message(name, tmp_path, monk
         ("data:image/svg+xml,%3Csvg/%3E", "SVG"),
         (BASE64[:401], "truncated"),
         (io.StringIO("text"), "mode 'rb'"),
+        (UploadFile(io.BytesIO()), "await file.read"),
         (None, "not an image"),
     ],
     ids=lambda value: str(value)[:24],

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import inspect
 import io
 import os
 import re
@@ -107,6 +108,8 @@ def _is_path(text: str) -> bool:
 
 
 def _read_open_file(file: IO[bytes], limits: Limits) -> bytes:
+    if inspect.iscoroutinefunction(file.read):
+        raise ImageError("The file is asynchronous, as a web framework's upload is. Pass `await file.read()`.")
     if not isinstance(file.read(0), bytes):
         raise ImageError("The file is open in text mode. Open it with mode 'rb'.")
     # A buffer that was just written, or an upload that was already read, stands at its end.
