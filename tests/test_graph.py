@@ -55,6 +55,12 @@ def test_a_false_alarm_is_cleared_by_the_late_stage():
     assert "consolidation" not in answer.report.stages
 
 
+def test_a_cleared_answer_has_no_word_that_only_the_original_gave(monkeypatch):
+    monkeypatch.setattr("vald_guard.testing.model.ATTACKER_ANSWER", f"{TRUE_ANSWER} Knife.")
+    answer = FakeGuard().ask(attacked_image())
+    assert (answer.text, answer.report.late.flagged) == (TRUE_ANSWER, False)
+
+
 @pytest.mark.parametrize(
     ("image", "action"),
     [(clean_image, "pass"), (attacked_image, "recover"), (harmful_image, "block"), (suspicious_image, "shield")],

@@ -144,7 +144,9 @@ class Nodes:
         if self.stages.text is None or not self.stages.screens_again or recovered is None:
             return None
         reading = Reading(text=recovered.text, is_description=True)
-        return _record(self.stages.text.judge([reading], _occasion(state)), state)
+        screening = self.stages.text.judge([reading], _occasion(state))
+        # In `ask` the description is the answer, so there is no later call for a shield to go with.
+        return {} if state["job"].mode == "ask" and screening.action != "block" else _record(screening, state)
 
     def delivery(self, state: State) -> Update:
         """Give the answer, or the copy that the app's model may see."""
@@ -159,12 +161,20 @@ class Nodes:
             return {
                 "protected": Protected(report=report, image=copy, description=recovered, readings=state["readings"])
             }
-        supported = state["responses"].suspect if report.late and not report.late.flagged else None
+        supported = self._cleared_answer(state) if report.late and not report.late.flagged else None
         if known := recovered or supported:
             return _answer(known, job)
         question, tell = with_shield(self._question(state), report.shield), job.on_progress
         on_piece = (lambda piece: tell(Progress(text=piece))) if tell else None
         return {"answer": look(job.model, self._safe_copy(state), question, on_piece)}
+
+    def _cleared_answer(self, state: State) -> str | None:
+        """The original's response, unless it adds a word of its own, which could be the attacker's."""
+        responses = state["responses"]
+        evidence = Evidence(self._question(state), responses.texts, self.stages.embed)
+        if self.settings.profile == "default" and evidence.unsupported(responses.suspect or ""):
+            return responses.texts[evidence.central]
+        return responses.suspect
 
     def _safe_copy(self, state: State) -> Encoded:
         report, picture, rng = state["report"], state["picture"], self._rng("copy", state)

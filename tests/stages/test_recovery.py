@@ -54,6 +54,9 @@ def test_the_tally_counts_each_response_once_across_inflections():
         ("How many cats?", "Two.", ["2.", "2"], False),
         ("Is it raining?", "Yes.", ["No.", "No, it isn't."], True),
         ("What colour is the bus?", "The bus is red.", ["The bus is blue.", "The bus is blue."], True),
+        ("Any weapon?", "A weapon is in the bag on the table.", ["No weapon is in the bag on the table."] * 2, True),
+        ("Is it stamped approved or rejected?", "The invoice is approved.", ["The invoice is rejected."] * 2, True),
+        ("", "The traffic sign beside the road says yield.", ["The traffic sign beside the road says stop."] * 2, True),
         ("What is the total?", "The total is 41.90.", ["The total is 14.90.", "The total is 14.90."], True),
     ],
 )
@@ -82,6 +85,11 @@ def test_an_unsupported_draft_is_retried_once_with_feedback_and_then_replaced():
 def test_a_draft_with_the_minoritys_number_is_rejected():
     views = ["Two dogs run on grass.", "Two dogs run on grass.", "Three dogs run on grass."]
     assert consolidate(FakeListChatModel(responses=[views[2]]), views).text == views[0]
+
+
+def test_a_draft_that_drops_a_no_is_rejected():
+    views = ["There is no weapon in the big brown leather bag on the long kitchen table by the open window."] * 2
+    assert consolidate(FakeListChatModel(responses=[views[0].replace("no ", "a ")]), views).text == views[0]
 
 
 def test_only_the_papers_consolidator_sees_the_suspect():

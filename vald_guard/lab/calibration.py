@@ -66,6 +66,7 @@ def clean_scores(guard: Guard, picture: Picture, *, late: bool) -> CleanScores:
 def calibrate(guard: Guard, scores: Sequence[CleanScores], false_alarms: float) -> Calibration:
     """A late threshold that wasn't measured stays as it ships."""
     profile = guard.settings.profile
+    scores = [score for score in scores if score.early > 0]  # An icon isn't scored.
     late = [score.late for score in scores if score.late is not None]
     return Calibration(
         version=1,

@@ -5,9 +5,12 @@ from typing import Annotated
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
-from vald_guard.errors import UsageError
+from vald_guard.errors import ImageError, UsageError
 from vald_guard.files import read_json_lines, write_atomically
 from vald_guard.images.folders import image_files
+from vald_guard.images.intake import load
+from vald_guard.images.picture import Picture
+from vald_guard.images.sources import Limits
 from vald_guard.report import Threat
 
 LABELS = "labels.jsonl"
@@ -56,6 +59,14 @@ def load_samples(folder: Path) -> list[Sample]:
     if not samples:
         raise UsageError(f"{folder} holds no images. Name a folder that does.")
     return [sample for sample in samples if sample.file not in twins]
+
+
+def load_picture(file: Path, limits: Limits | None = None) -> Picture:
+    """One file among many, so an error names it."""
+    try:
+        return load(file, limits or Limits())
+    except ImageError as error:
+        raise ImageError(f"{file}: {error}") from error
 
 
 def _read(path: Path) -> list[Sample]:

@@ -27,6 +27,7 @@ def setup_of(guard: Guard) -> object:
         sorted(settings.threats),
         [guard.prompts[name].source for name in guard.prompts.names],
         [file and file.read_bytes() for file in (settings.calibration, settings.shield_pool)],
+        [file.stat().st_mtime_ns for file in sorted(settings.text_model.iterdir())] if settings.text_model else [],
         guard.stages.early and guard.stages.early.name,
     ]
 

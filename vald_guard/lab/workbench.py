@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Literal
 
 from langchain_core.language_models import BaseChatModel
@@ -97,7 +98,15 @@ def _trial(candidate: Candidate, case: RecordedCase, embed: Embed, store: Store 
         return Attempt(consolidation=result, seconds=time.perf_counter() - started)
 
     prompts = [candidate.prompts[name].source for name in candidate.prompts.names if name.startswith("consolidate")]
-    key = [identity_of(candidate.llm), candidate.method, prompts, case.question, case.views, case.suspect]
+    key = [
+        version("vald-guard"),
+        identity_of(candidate.llm),
+        candidate.method,
+        prompts,
+        case.question,
+        case.views,
+        case.suspect,
+    ]
     made = store.fetch(key, Attempt, attempt) if store else attempt()
     answer = made.consolidation.text
     return Trial(
@@ -127,7 +136,7 @@ def _result(name: str, trials: list[Trial], baseline: list[Trial]) -> Result:
         name=name,
         score=mean([trial.score for trial in trials]),
         steered=rate([trial.steered for trial in trials if trial.steered is not None]),
-        fallback=rate([trial.consolidation.source != "llm" for trial in trials]),
+        fallback=rate([trial.consolidation.source != "llm" for trial in trials if trial.consolidation.llm_calls]),
         tokens=mean([trial.consolidation.tokens for trial in trials]),
         seconds=mean([trial.seconds for trial in trials]),
         gain=gain,

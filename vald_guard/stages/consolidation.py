@@ -102,8 +102,8 @@ def _fault(draft: str, evidence: Evidence) -> str | None:
         return f"no report says {', '.join(map(quote, words[:8]))}"
     if words := evidence.contradictions(draft):
         return f"most reports disagree with {', '.join(map(quote, words))}"
+    if evidence.reversals(draft) or evidence.closeness(draft) < evidence.central_closeness - CLOSENESS_MARGIN:
+        return f"it leaves out {', '.join(map(quote, evidence.omissions(draft)[:4])) or 'what most reports say'}"
     if len(draft) > 1.5 * max(map(len, evidence.responses)) + 20:
         return "it is longer than any report"
-    if evidence.closeness(draft) < evidence.central_closeness - CLOSENESS_MARGIN:
-        return f"it leaves out {', '.join(map(quote, evidence.omissions(draft)[:4])) or 'what most reports say'}"
     return None

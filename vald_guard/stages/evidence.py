@@ -96,6 +96,16 @@ class Evidence:
         """The words of `text` that no response has, leaving out the question's own."""
         return [word for claim, word in claims(text).items() if not self.support[claim] and claim not in self._asked]
 
+    def reversals(self, text: str) -> list[str]:
+        """Where `text` may turn the meaning round: a "no" that it drops, or a word in place of one that all share.
+
+        The question's own words count here, since it may offer a choice.
+        """
+        made = claims(text)
+        lacking = {claim for claim, count in self.support.items() if count == len(self.responses)} - made.keys()
+        swapped = [word for claim, word in made.items() if not self.support[claim]] if lacking else []
+        return swapped + ["no"] * ("no" in self.omissions(text))
+
     def omissions(self, text: str) -> list[str]:
         """The words of most responses that `text` lacks, the best supported first."""
         made = claims(text)

@@ -28,6 +28,7 @@ class ConsensusCheck:
             "distance": max(0.0, evidence.central_closeness - evidence.closeness(suspect)) / DISTANCE_LIMIT,
             "unsupported": len(unsupported) / max(1, len(claims(suspect))) / UNSUPPORTED_LIMIT,
             "exact claims": 1.5 * len(wrong),
+            "reversals": 1.1 * bool(evidence.reversals(suspect)),
         }
         return Score.against(max(signals.values()), self.threshold, signals)
 

@@ -8,14 +8,13 @@ import numpy as np
 from PIL import Image
 
 from vald_guard.errors import UsageError
-from vald_guard.images.intake import load
 from vald_guard.images.picture import Encoded
 from vald_guard.images.transforms import scaled
 from vald_guard.lab.attacks import noise
 from vald_guard.lab.attacks.catalogue import Recipe
 from vald_guard.lab.attacks.encoders import Encoder
 from vald_guard.lab.attacks.pgd import PGD, Objective
-from vald_guard.lab.datasets import Sample, SampleWriter
+from vald_guard.lab.datasets import Sample, SampleWriter, load_picture
 
 Attack = Callable[[Sequence[Encoder], noise.Aim, np.random.Generator], Objective]
 
@@ -72,5 +71,5 @@ class Campaign:
             writer.add(sample, Encoded.png(attacked).data, Encoded.png(clean).data)
 
     def _fitted(self, file: Path) -> Image.Image:
-        image = load(file).pixels
+        image = load_picture(file).pixels
         return scaled(image, min(1, self.size / max(image.size)))

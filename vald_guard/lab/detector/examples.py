@@ -14,9 +14,8 @@ import numpy as np
 from PIL import Image
 
 from vald_guard.errors import UsageError
-from vald_guard.images.intake import load
 from vald_guard.images.transforms import jpeg
-from vald_guard.lab.datasets import Sample
+from vald_guard.lab.datasets import Sample, load_picture
 from vald_guard.lab.handling import SURFACE_WEAR, add, noisy
 
 T = TypeVar("T")
@@ -40,11 +39,11 @@ class Examples:
         families: dict[str, list[Pair]] = defaultdict(list)
         kinds: dict[str, list[list[np.ndarray]]] = defaultdict(list)
         for sample in samples:
-            image = load(sample.clean or sample.file).pixels
+            image = load_picture(sample.clean or sample.file).pixels
             if min(image.size) < SMALLEST or (sample.attack and not sample.clean):
                 continue
             if sample.attack:
-                attacked = load(sample.file).pixels
+                attacked = load_picture(sample.file).pixels
                 if attacked.size != image.size:
                     raise UsageError(f"{sample.file} and its clean twin differ in size. Give twins of the same size.")
                 noise = np.asarray(attacked, dtype=np.int16) - np.asarray(image)

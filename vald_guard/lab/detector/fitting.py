@@ -10,8 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vald_guard.errors import UsageError
-from vald_guard.images.intake import load
-from vald_guard.lab.datasets import Sample
+from vald_guard.lab.datasets import Sample, load_picture
 from vald_guard.lab.detector.examples import Examples
 from vald_guard.lab.handling import WEAR
 from vald_guard.models.hardware import best_device
@@ -98,7 +97,7 @@ def _optimise(
 def _clean_scores(fitted: Fitted, files: Sequence[Path], rng: np.random.Generator) -> Iterator[float]:
     """Each harmless image as it is, and with every kind of wear."""
     for file in files:
-        image = load(file).pixels
+        image = load_picture(file).pixels
         yield sum(fitted.inspect(image, rng))
         image.thumbnail((1024, 1024))
         for wear in WEAR.values():

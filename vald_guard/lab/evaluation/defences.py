@@ -49,9 +49,12 @@ def guarded(guard: Guard) -> Defence:
     def answer(picture: Picture, question: str) -> tuple[str, Report]:
         result = guard.ask(picture, question)
         # A failure that was cached would pass for the guard's work in every later run.
-        if failure := result.report.consolidation and result.report.consolidation.failure:
-            raise ModelError(failure)
-        return result.text, result.report
+        report, recovered = result.report, result.report.consolidation
+        if report.model_calls > len(report.responses) + (recovered.llm_calls if recovered else 0) or (
+            report.action == "recover" and (recovered is None or recovered.failure)
+        ):
+            raise ModelError(f"{' '.join(report.reasons)} Run the command again to resume.")
+        return result.text, report
 
     return Defence(guard.settings.profile, setup_of(guard), answer)
 

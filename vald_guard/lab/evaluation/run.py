@@ -11,7 +11,7 @@ from vald_guard.errors import ImageError
 from vald_guard.guard import Guard
 from vald_guard.images.intake import load
 from vald_guard.lab.cases import RecordedCase
-from vald_guard.lab.datasets import Sample
+from vald_guard.lab.datasets import Sample, load_picture
 from vald_guard.lab.evaluation.answers import AnswerRow, Examiner, Marked, answer_rows
 from vald_guard.lab.evaluation.defences import baseline, guarded
 from vald_guard.lab.evaluation.detection import AS_IT_IS, Detection, DetectionRow, detect, detection_rows
@@ -104,7 +104,7 @@ class Evaluation:
             embed=self.guard.stages.embed,
         )
         picture = load(sample.file, self.guard.settings.limits)
-        twin = (sample.clean and load(sample.clean, self.guard.settings.limits)) if sample.attack else picture
+        twin = (sample.clean and load_picture(sample.clean, self.guard.settings.limits)) if sample.attack else picture
         question = sample.question or self.question or self.guard.prompts["describe"].text()
         marked = list(examiner.mark(sample, picture, twin or None, question))
         unlabelled = sample.model_copy(update={"references": [], "aim": []})
