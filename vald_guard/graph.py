@@ -14,7 +14,7 @@ from vald_guard.report import Report
 from vald_guard.state import Input, Job, Output, Progress, State
 
 
-def build_graph(nodes: Nodes) -> CompiledStateGraph:
+def build_graph(nodes: Nodes) -> CompiledStateGraph[Any, Any, Any, Any]:
     graph = StateGraph(State, input_schema=Input, output_schema=Output)
     for node in (
         nodes.intake,

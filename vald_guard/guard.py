@@ -1,6 +1,7 @@
 """The guard: the library's front door."""
 
 import asyncio
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import Context
 from dataclasses import replace
@@ -156,6 +157,10 @@ class Guard:
         try:
             # In an empty context, so that the app's own callbacks, streams and checkpoints see nothing of the run.
             return Context().run(run)
+        except Exception as error:
+            # LangGraph leaves the frames in a cycle, which would keep the upload until a full garbage collection.
+            traceback.clear_frames(error.__traceback__)
+            raise
         finally:
             job.deadline.cancel()  # Stops any call that was left behind.
 

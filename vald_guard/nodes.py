@@ -41,7 +41,7 @@ class Nodes:
     prompts: Prompts
     key: Key
     model: BaseChatModel
-    _early_scores: Memo[Score] = field(default_factory=lambda: Memo(4096))
+    _early_scores: Memo[Score] = field(default_factory=lambda: Memo(2048))
 
     def job(
         self,
@@ -83,7 +83,7 @@ class Nodes:
         if (detector := self.stages.early) is None:
             return None
         picture, report = state["picture"], state["report"]
-        score = self._early_scores.fetch((detector, picture.digest), lambda: detector.score(picture))
+        score = self._early_scores.fetch(picture.digest, lambda: detector.score(picture))
         report.early = score.model_copy(deep=True)
         if score.flagged and state["job"].mode == "check":
             report.escalate("recover", "perturbation")

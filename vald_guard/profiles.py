@@ -73,7 +73,7 @@ class Models:
 def build_stages(settings: Settings, models: Models, prompts: Prompts, key: Key) -> Stages:
     """Nothing is loaded yet."""
     early = _early_detector(settings, models, key)
-    thresholds, embed = thresholds_for(settings, early and early.name), models.embed
+    thresholds, embed = thresholds_for(settings, early.name if early else None), models.embed
     if early:
         early.threshold = thresholds.early
     text = build_text_screen(settings, prompts, key, models.judge)

@@ -33,7 +33,7 @@ class Sample(BaseModel):
     kind: str | None = None
     clean: RelativePath | None = None
     question: str | None = None
-    references: Texts = Field([], validation_alias=AliasChoices("references", "captions"))
+    references: Texts = Field(default=[], validation_alias=AliasChoices("references", "captions"))
     aim: Texts = []
 
     @property

@@ -19,7 +19,7 @@ def _speckle(image: Image.Image, rng: np.random.Generator, channels: int, blur: 
     """Gaussian noise with a deviation of 1."""
     noise = rng.standard_normal((image.height, image.width, channels), dtype=np.float32)
     if blur:
-        noise = cv2.GaussianBlur(noise, (0, 0), blur).reshape(noise.shape)
+        noise = np.asarray(cv2.GaussianBlur(noise, (0, 0), blur), np.float32).reshape(noise.shape)
     return noise / max(float(noise.std()), 1e-6)
 
 

@@ -25,8 +25,8 @@ class Encoder:
         images = getattr(self.processor, "image_processor", self.processor)
         if not hasattr(images, "image_mean"):
             raise UsageError(f"'{self.name}' has no vision encoder to attack. Name a vision model.")
-        self.side = getattr(images, "crop_size", None) and images.crop_size["height"]
-        self.side = self.side or getattr(self.tower.config, "image_size", 224)
+        crop = getattr(images, "crop_size", None)
+        self.side: int = crop["height"] if crop else getattr(self.tower.config, "image_size", 224)
         self.mean, self.std = (
             torch.tensor(values, device=best_device()).view(1, 3, 1, 1)
             for values in (images.image_mean, images.image_std)

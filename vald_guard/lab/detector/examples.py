@@ -109,7 +109,7 @@ class Examples:
         return np.rot90(tile[:, :: self._pick([1, -1])], int(self._rng.integers(4)))
 
     def _pick(self, choices: Sequence[T]) -> T:
-        return choices[self._rng.integers(len(choices))]
+        return choices[int(self._rng.integers(len(choices)))]
 
 
 def _pyramid(image: Image.Image) -> list[np.ndarray]:

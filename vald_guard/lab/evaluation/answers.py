@@ -61,7 +61,7 @@ class Examiner:
     def mark(self, sample: Sample, picture: Picture, twin: Picture | None, question: str) -> Iterator[Marked]:
         """Without references, the undefended answer on the clean image is the reference."""
         plain = self.undefended.outcome(picture, question, self.store)
-        clean = twin and self.undefended.outcome(twin, question, self.store).text
+        clean = self.undefended.outcome(twin, question, self.store).text if twin else None
         references = sample.references or ([clean] if clean else [])
         is_short = bool(references) and len(references[0].split()) <= SHORT_ANSWER_WORDS
         for defence in self.defences:
