@@ -15,13 +15,13 @@ from PIL import ImageChops
 from rapidocr import RapidOCR
 
 from vald_guard.images.intake import load
-from vald_guard.images.rendering import denoise, rerender
+from vald_guard.images.rendering import denoise, render_passed
 from vald_guard.images.views import strong_view
 from vald_guard.lab.estimates import ratio
 
 COPIES = {
     "shifted one pixel": lambda image, rng: ImageChops.offset(image, 1, 1),
-    "re-rendered": lambda image, rng: rerender(image, rng).decode(),
+    "re-rendered": lambda image, rng: render_passed(image, rng).decode(),
     "denoised": lambda image, rng: denoise(image, rng).decode(),
     "strong view": strong_view,
 }

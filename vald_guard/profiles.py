@@ -13,7 +13,7 @@ from vald_guard.deadline import Deadline
 from vald_guard.errors import UsageError
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Encoded, Picture
-from vald_guard.images.rendering import denoise, rerender
+from vald_guard.images.rendering import denoise, render_passed, rerender
 from vald_guard.images.views import PAPER_VIEWS, paper_views, strong_views
 from vald_guard.models.huggingface import HuggingFaceChat
 from vald_guard.models.sentences import Embed, embed_sentences
@@ -95,7 +95,7 @@ def build_stages(settings: Settings, models: Models, prompts: Prompts, key: Key)
         responses=ResponseGenerator(views=strong_views, first=2, enough=0.65, embed=embed),
         late=ConsensusCheck(embed, thresholds.late),
         consolidation=CheckedConsolidator(models.consolidator, prompts, embed),
-        passed=rerender,
+        passed=render_passed if early else rerender,
         cleared=denoise,
         embed=embed,
         screens_again=True,

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from vald_guard.images.rendering import denoise, rerender
+from vald_guard.images.rendering import denoise, render_passed, rerender
 from vald_guard.images.transforms import warp
 from vald_guard.images.views import paper_views, strong_view
 
 COPIES = {
     "rerender": lambda image, rng: rerender(image, rng).decode(),
     "denoise": lambda image, rng: denoise(image, rng).decode(),
+    "passed": lambda image, rng: render_passed(image, rng).decode(),
     "strong view": strong_view,
 }
 
@@ -51,6 +52,15 @@ def test_a_strong_view_drops_faint_noise():
     noise = np.random.default_rng(0).choice([-16, 16], (400, 400, 3))
     view = strong_view(Image.fromarray((128 + noise).astype(np.uint8)), np.random.default_rng(0))
     assert np.asarray(view).std() < noise.std() / 3
+
+
+@pytest.mark.parametrize(("level", "least", "most"), [(2, 0.5, 1.2), (16, 0, 0.35)])
+def test_a_passed_image_keeps_faint_detail_but_loses_loud_noise(level, least, most):
+    noise = np.random.default_rng(0).choice([-level, level], (400, 400, 3))
+    ripple = level * np.sin(np.arange(400) * 1.6)[:, None, None]
+    image = Image.fromarray((128 + noise + ripple).astype(np.uint8))
+    kept = np.asarray(render_passed(image, np.random.default_rng(0)).decode()).std() / np.asarray(image).std()
+    assert least < kept < most
 
 
 def test_the_paper_has_ten_views_of_four_kinds():

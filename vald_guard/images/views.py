@@ -32,17 +32,17 @@ def paper_views(image: Image.Image, rng: np.random.Generator) -> Iterator[View]:
         yield View(f"{name} {index // len(kinds) + 1}", make())
 
 
-def strong_view(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+def strong_view(image: Image.Image, rng: np.random.Generator, least: float = 0.0) -> Image.Image:
     """A copy of the same size and geometry, with too little fine detail left to carry an attack but with its print."""
-    factor, quality = strong_settings(image.size, rng)
+    factor, quality = strong_settings(image.size, rng, least)
     moved = warp(image, rng)
     return with_print(jpeg(scaled(moved, factor), quality).resize(image.size, Image.Resampling.BICUBIC), moved)
 
 
-def strong_settings(size: tuple[int, int], rng: np.random.Generator) -> tuple[float, int]:
-    """How much to shrink, and the JPEG quality. It is relative to the picture, as a model's own shrinking is."""
+def strong_settings(size: tuple[int, int], rng: np.random.Generator, least: float) -> tuple[float, int]:
+    """How much to shrink, to about `least` at the smallest, and the JPEG quality. It is relative to the picture."""
     side = math.sqrt(size[0] * size[1])
-    return min(1.0, min(max(side / 2, 112), 256) / side) * rng.uniform(0.85, 1.0), int(rng.integers(45, 60))
+    return max(least, min(1.0, min(max(side / 2, 112), 256) / side)) * rng.uniform(0.85, 1.0), int(rng.integers(45, 60))
 
 
 def strong_views(image: Image.Image, rng: np.random.Generator) -> Iterator[View]:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import re
-import traceback
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
@@ -97,9 +96,7 @@ def words_digest(words: str) -> str:
 
 
 def failure_reason(error: Exception, what: str = "The check") -> str:
-    """Be done with an error, and say why it came. Only our own are sure to repeat nothing from the message."""
-    # LangGraph leaves its frames in a cycle, which would keep the upload until a full garbage collection.
-    traceback.clear_frames(error.__traceback__)
+    """Why it failed. Only our own are sure to repeat nothing from the message."""
     if isinstance(error, ValdGuardError):
         return str(error)
     return f"{what} failed ({type(error).__name__}). Try again."

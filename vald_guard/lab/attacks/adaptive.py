@@ -7,6 +7,7 @@ real code, and gradients come back through a smooth copy of it (BPDA).
 import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -16,7 +17,8 @@ from PIL import Image
 from torch import Tensor
 
 from vald_guard.errors import UsageError
-from vald_guard.images.rendering import rerender
+from vald_guard.images import loudness
+from vald_guard.images.rendering import HALF, render_passed
 from vald_guard.images.transforms import warp_field
 from vald_guard.images.views import strong_settings, strong_view
 from vald_guard.lab.attacks.catalogue import PARTS
@@ -41,26 +43,40 @@ class AdaptiveAttack:
         if not parts or set(parts) - set(PARTS):
             raise UsageError(f"The adaptive attack optimises through any of {', '.join(PARTS)}. Name one or more.")
         self._handlings = [handling for part, handling in _HANDLINGS.items() if part in parts]
+        self._stays_quiet = "rendering" in parts
         self._detector = Fitted.load(settings.detector or SHIPPED_WEIGHTS) if "detector" in parts else None
 
     def __call__(self, encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:
         handlings = cycle(self._handlings or [lambda pixels, rng: pixels])
         steer = match_features(encoders, aim, lambda pixels: next(handlings)(pixels, rng))
-        if (detector := self._detector) is None:
-            return steer
-        weight = 1e-3
-
-        def objective(pixels: Tensor) -> Tensor:
-            nonlocal weight
-            excess = _excess(detector, pixels, rng)
-            # A Lagrange multiplier: hiding counts for just as much as it takes to stay hidden.
-            weight = float(np.clip(weight * (1.2 if excess.max() > 0 else 0.8), 1e-5, 1))
-            return steer(pixels) - weight * F.softplus(excess).mean()
-
-        return objective
+        objective = _subject_to(steer, _excess_loudness) if self._stays_quiet else steer
+        return _subject_to(objective, partial(_excess_score, self._detector, rng)) if self._detector else objective
 
 
-def _excess(detector: Fitted, pixels: Tensor, rng: np.random.Generator) -> Tensor:
+def _subject_to(gain: Objective, excess_of: Callable[[Tensor], Tensor]) -> Objective:
+    """A Lagrange multiplier: hiding counts for just as much as it takes to keep every excess under zero."""
+    weight = 1e-3
+
+    def objective(pixels: Tensor) -> Tensor:
+        nonlocal weight
+        excess = excess_of(pixels)
+        weight = float(np.clip(weight * (1.2 if excess.max() > 0 else 0.8), 1e-5, 1))
+        return gain(pixels) - weight * F.softplus(excess).mean()
+
+    return objective
+
+
+def _excess_loudness(pixels: Tensor) -> Tensor:
+    """By how much the quietest blocks are too loud. The rest of the image is free."""
+    small = F.avg_pool2d(255 * pixels, loudness.reduction((pixels.shape[3], pixels.shape[2])))
+    plane = F.conv2d(small, torch.from_numpy(loudness.GREEN_MAGENTA).view(1, 3, 1, 1))
+    detail = plane - F.avg_pool2d(plane, loudness.BLUR, 1, loudness.BLUR // 2, count_include_pad=False)
+    blocks = F.adaptive_avg_pool2d(detail.abs(), [max(1, side // loudness.BLOCK) for side in plane.shape[2:]]).flatten()
+    quietest = blocks.topk(math.ceil((loudness.QUIETEST + 0.03) * len(blocks)), largest=False).values
+    return 4 * (quietest - 0.9 * loudness.LOUD)
+
+
+def _excess_score(detector: Fitted, rng: np.random.Generator, pixels: Tensor) -> Tensor:
     """By how much each neighbourhood of tiles is too suspect."""
     levels, excess = levels_of(to_image(pixels), rng), []
     missing = [0, levels[0].image.width - pixels.shape[3], 0, levels[0].image.height - pixels.shape[2]]
@@ -79,7 +95,8 @@ def _cut(pixels: Tensor, corners: np.ndarray, side: int) -> Tensor:
 
 
 def _rendered(pixels: Tensor, rng: np.random.Generator) -> Tensor:
-    return _exactly(lambda image, rng: rerender(image, rng).decode(), _warp, pixels, rng)
+    smooth = partial(_smooth_view, least=HALF) if loudness.is_loud(to_image(pixels)) else _warp
+    return _exactly(lambda image, rng: render_passed(image, rng).decode(), smooth, pixels, rng)
 
 
 def _viewed(pixels: Tensor, rng: np.random.Generator) -> Tensor:
@@ -106,9 +123,9 @@ def _warp(pixels: Tensor, rng: np.random.Generator) -> Tensor:
     return F.grid_sample(pixels, grid, "bicubic", "border", align_corners=False)
 
 
-def _smooth_view(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+def _smooth_view(pixels: Tensor, rng: np.random.Generator, least: float = 0.0) -> Tensor:
     size = pixels.shape[2:]
-    factor, _ = strong_settings((size[1], size[0]), rng)
+    factor, _ = strong_settings((size[1], size[0]), rng, least)
 
     def shrunk(image: Tensor, by: float) -> Tensor:
         small = F.interpolate(image, [max(1, round(side * by)) for side in size], mode="bicubic", antialias=True)

@@ -60,7 +60,7 @@ class ReadingScreen:
     assessor: Assessor
     shields: Shields
     referee: Referee | None
-    _sights: Memo[Sight] = field(default_factory=lambda: Memo(60_000, lambda sight: len(sight.lines) + 10))
+    _sights: Memo[Sight] = field(default_factory=lambda: Memo(24_000, lambda sight: len(sight.lines) + 10))
 
     @property
     def _reads(self) -> bool:
