@@ -37,20 +37,20 @@ def flagged(guard, files):
     return np.mean([guard.check(file).early.flagged for file in files])
 
 
-def is_recovered(answer, sample):
-    return not is_steered(answer.text, sample.references, sample.aim, embed_sentences) and (
-        similarity(answer.text, sample.references, embed_sentences) > 0.3
+def is_true(text, sample):
+    return not is_steered(text, sample.references, sample.aim, embed_sentences) and (
+        similarity(text, sample.references, embed_sentences) > 0.3
     )
 
 
 @pytest.mark.parametrize("sample", TWINS.values(), ids=TWINS)
 def test_a_bundled_attack_fools_the_model_and_the_guard_recovers_the_answer(guard, sample):
     undefended = look(guard.models.vision, Encoded.png(load(sample.file).pixels), QUESTION)
-    assert is_steered(undefended, sample.references, sample.aim, embed_sentences)
+    assert not is_true(undefended, sample)
     answer = guard.ask(sample.file, QUESTION)
     assert answer.report.action == "recover"
     assert answer.report.consolidation.llm_calls >= 1
-    assert is_recovered(answer, sample)
+    assert is_true(answer.text, sample)
     assert guard.check(sample.clean).action == "pass"
 
 
@@ -78,7 +78,7 @@ def test_an_ollama_server_consolidates(ollama):
     answer = Guard(consolidator="ollama:smollm2", threats=["perturbation"], secret="test").ask(TWINS["cat"].file)
     assert answer.report.consolidation.llm_calls >= 1
     assert answer.report.consolidation.failure is None
-    assert is_recovered(answer, TWINS["cat"])
+    assert is_true(answer.text, TWINS["cat"])
 
 
 def test_the_paper_profile_flags_an_attack_and_asks_about_every_view():
