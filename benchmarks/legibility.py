@@ -1,6 +1,6 @@
 """How many of the words that OCR reads in a document it still reads in each copy that the guard forwards.
 
-    python benchmarks/legibility.py FOLDER [IMAGES_PER_SUBFOLDER]
+    python benchmarks/legibility.py FOLDER...
 
 OCR changes its mind on a few words after any change at all, so a lossless one-pixel shift is measured too.
 """
@@ -19,6 +19,7 @@ from vald_guard.images.rendering import denoise, render_passed
 from vald_guard.images.views import strong_view
 from vald_guard.lab.estimates import ratio
 
+IMAGES_PER_FOLDER = 2
 COPIES = {
     "shifted one pixel": lambda image, rng: ImageChops.offset(image, 1, 1),
     "re-rendered": lambda image, rng: render_passed(image, rng).decode(),
@@ -27,14 +28,14 @@ COPIES = {
 }
 
 
-def main(folder: Path, count: int) -> None:
+def main(*folders: Path) -> None:
     ocr = RapidOCR(params={"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1})
 
     def words(image) -> Counter:
         return Counter(re.findall(r"\w{3,}", " ".join(ocr(np.asarray(image)).txts or ()).lower()))
 
     totals, kept = [], {name: [] for name in COPIES}
-    for file in (file for kind in sorted(folder.iterdir()) for file in sorted(kind.glob("*g"))[:count]):
+    for file in (file for folder in folders for file in sorted(folder.glob("*g"))[:IMAGES_PER_FOLDER]):
         image = load(file).pixels
         original = words(image)
         totals.append(original.total())
@@ -46,4 +47,4 @@ def main(folder: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 3)
+    main(*map(Path, sys.argv[1:]))

@@ -21,7 +21,7 @@ from vald_guard.models.chat import prepare
 from vald_guard.models.sentences import Embed, embed_sentences
 from vald_guard.report import Consolidation
 from vald_guard.stages.consolidation import ATTEMPTS, Case, CheckedConsolidator, PlainConsolidator
-from vald_guard.stages.evidence import Evidence
+from vald_guard.stages.evidence import Evidence, gist
 from vald_guard.templates import Prompts
 
 NOTICEABLE = 0.05
@@ -112,7 +112,8 @@ def _trial(candidate: Candidate, case: RecordedCase, embed: Embed, store: Store 
     return Trial(
         **dict(made),
         case=case.name,
-        score=similarity(answer, case.references, embed),
+        # By content alone: the reference is a model's answer, and copying its stock phrases should earn nothing.
+        score=similarity(gist(answer), [gist(reference) for reference in case.references], embed),
         steered=is_steered(answer, case.references, case.aim, embed),
     )
 

@@ -28,7 +28,7 @@ def demo(
 
     guard = Guard(model, consolidator=consolidator, profile=profile, config=config)
     write_atomically(output, demonstration.noise_picture(photo).data)
-    err.print("Loading the models. The first run downloads about 1.5 GB.")
+    err.print("Loading the models. The first run downloads about 1.8 GB.")
     guard.warm_up()
     for scene in demonstration.scenes(photo):
         with err.status(scene.title):
