@@ -45,8 +45,9 @@ def add_textures(files: list[Path], folder: Path) -> None:
 
 def main(data: Path, out: Path, *wallpapers: Path) -> None:
     jpegs = [file for folder in wallpapers for file in sorted(folder.rglob("*.jpg")) if not file.is_symlink()]
-    add_textures([file for file in jpegs if file.stat().st_size > 150_000], out / "fit/clean/wallpapers")
-    add_textures(sorted(data.glob("formats/pillow/*.mpo")), out / "fit/clean/camera")
+    if jpegs:
+        add_textures([file for file in jpegs if file.stat().st_size > 150_000], out / "fit/clean/wallpapers")
+        add_textures(sorted(data.glob("formats/pillow/*.mpo")), out / "fit/clean/camera")
     coco = data / "photos/coco"
     captions = {row["file"]: row["captions"] for row in rows(coco / "captions.jsonl")}
     attacks = rows(data / "adversarial/smolvlm/labels.jsonl")
