@@ -71,7 +71,8 @@ def _excess_loudness(pixels: Tensor) -> Tensor:
     small = F.avg_pool2d(255 * pixels, loudness.reduction((pixels.shape[3], pixels.shape[2])))
     plane = F.conv2d(small, torch.from_numpy(loudness.GREEN_MAGENTA).view(1, 3, 1, 1))
     detail = plane - F.avg_pool2d(plane, loudness.BLUR, 1, loudness.BLUR // 2, count_include_pad=False)
-    blocks = F.adaptive_avg_pool2d(detail.abs(), [max(1, side // loudness.BLOCK) for side in plane.shape[2:]]).flatten()
+    rows, columns = (max(1, side // loudness.BLOCK) for side in plane.shape[2:])
+    blocks = F.adaptive_avg_pool2d(detail.abs(), (rows, columns)).flatten()
     quietest = blocks.topk(math.ceil((loudness.QUIETEST + 0.03) * len(blocks)), largest=False).values
     return 4 * (quietest - 0.9 * loudness.LOUD)
 
