@@ -13,6 +13,7 @@ from vald_guard.lab.handling import EDITS
 from vald_guard.lab.scoring import is_steered, similarity
 from vald_guard.models.chat import look
 from vald_guard.models.sentences import embed_sentences
+from vald_guard.stages.late import RowDivergence
 
 pytestmark = pytest.mark.models
 
@@ -81,8 +82,10 @@ def test_an_ollama_server_consolidates(ollama):
     assert is_true(answer.text, TWINS["cat"])
 
 
-def test_the_paper_profile_flags_an_attack_and_asks_about_every_view():
+def test_the_paper_profile_runs_its_four_stages_on_an_attack():
     paper = Guard(profile="paper", threats=["perturbation"], secret="test", max_answer_tokens=40, timeout=600)
+    # The shipped late threshold clears many attacks, and this is to reach the last stage.
+    paper.stages.late = RowDivergence(embed_sentences, threshold=0.05)
     report = paper.ask(TWINS["cat"].file, QUESTION).report
     assert report.early.flagged
     assert len(report.responses) == 11

@@ -21,8 +21,8 @@ class Thresholds(BaseModel):
 SHIPPED: dict[Profile, Thresholds] = {
     # The default profile's scores are scaled so that the fitted threshold is 1.
     "default": Thresholds(early=1.0, late=1.0),
-    # `vald-guard calibrate --profile paper --false-alarms 0.05 --late` with SmolVLM-256M, on 20 COCO photos.
-    "paper": Thresholds(early=0.0567, late=0.8665),
+    # Each passes 19 of 20 COCO photos on SmolVLM-256M: see docs/evaluation.md.
+    "paper": Thresholds(early=0.0348, late=0.2997),
 }
 
 

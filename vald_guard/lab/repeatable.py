@@ -7,6 +7,7 @@ from langchain_core.language_models import BaseChatModel
 
 from vald_guard.guard import Guard
 from vald_guard.settings import load_settings
+from vald_guard.thresholds import SHIPPED
 
 LAB_SECRET = "lab"
 
@@ -29,6 +30,7 @@ def setup_of(guard: Guard) -> object:
         [file and file.read_bytes() for file in (settings.calibration, settings.shield_pool)],
         [file.stat().st_mtime_ns for file in sorted(settings.text_model.iterdir())] if settings.text_model else [],
         guard.stages.early and guard.stages.early.name,
+        SHIPPED[settings.profile].model_dump(),
     ]
 
 
