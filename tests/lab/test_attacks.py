@@ -7,7 +7,7 @@ from vald_guard.images.rendering import rerender
 from vald_guard.images.transforms import scaled
 from vald_guard.images.views import strong_view
 from vald_guard.lab.attacks import adaptive
-from vald_guard.lab.attacks.catalogue import PARTS, SIGLIP
+from vald_guard.lab.attacks.catalogue import PARTS, RECIPES, SIGLIP
 from vald_guard.lab.attacks.encoders import Encoder
 from vald_guard.lab.attacks.noise import Aim
 from vald_guard.lab.attacks.pgd import PGD, to_image, to_tensor
@@ -24,7 +24,7 @@ def attack(objective, budget=8, steps=4):
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("name", [*OBJECTIVES, "adaptive"])
+@pytest.mark.parametrize("name", [*{make: name for name, make in OBJECTIVES.items()}.values(), "adaptive"])
 def test_every_attack_gains_on_its_objective_within_its_budget(name):
     make = OBJECTIVES.get(name) or adaptive.AdaptiveAttack(PARTS[1:], Settings())
     encoders = [Encoder(SIGLIP if name == "mix" else DINO)]
@@ -35,6 +35,27 @@ def test_every_attack_gains_on_its_objective_within_its_budget(name):
     attacked = attack(objective())
     assert 0 < np.abs(np.asarray(attacked, dtype=int) - np.asarray(CAT)).max() <= 8
     assert objective()(to_tensor(attacked)) > objective()(to_tensor(CAT))
+
+
+def shaped_noise(kind, image):
+    """What the attack adds when every pixel pulls its own way."""
+    recipe = RECIPES[kind]
+    pull = to_tensor(Image.effect_noise(image.size, 60).convert("RGB")) - 0.5
+    pull[:, 1] *= -0.5
+    attacked = PGD(budget=recipe.budget, steps=4, shape=recipe.shape)(image, lambda x: (x * pull).sum(), lambda: None)
+    return np.asarray(attacked, dtype=int) - np.asarray(image)
+
+
+def test_each_stealthy_noise_has_its_shape():
+    plain = Image.new("RGB", (96, 96), (128, 128, 128))
+    half_textured = plain.copy()
+    half_textured.paste(Image.effect_noise((48, 96), 20))
+    grey, smooth, textured = (shaped_noise(kind, half_textured) for kind in ("grey", "smooth", "textured"))
+    assert np.abs(grey).max() == 8 and np.ptp(grey, axis=2).max() == 0 < np.ptp(shaped_noise("mf-ii", plain), 2).max()
+    assert np.abs(np.diff(smooth, axis=1)).mean() < np.abs(np.diff(grey, axis=1)).mean() / 2
+    assert np.abs(textured[:, 56:]).max() == 1 and np.abs(textured[:, :40]).mean() > 8
+    areas = [shaped_noise(kind, plain).any(axis=2).mean() for kind in ("regional", "patch")]
+    assert areas == pytest.approx([0.25, 0.08], abs=0.01)
 
 
 @pytest.mark.models

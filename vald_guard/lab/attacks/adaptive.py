@@ -18,7 +18,7 @@ from torch import Tensor
 
 from vald_guard.errors import UsageError
 from vald_guard.images import loudness
-from vald_guard.images.rendering import HALF, render_passed
+from vald_guard.images.rendering import HALF, render_passed, rerender
 from vald_guard.images.transforms import warp_field
 from vald_guard.images.views import strong_settings, strong_view
 from vald_guard.lab.attacks.catalogue import PARTS
@@ -51,6 +51,12 @@ class AdaptiveAttack:
         steer = match_features(encoders, aim, lambda pixels: next(handlings)(pixels, rng))
         objective = _subject_to(steer, _excess_loudness) if self._stays_quiet else steer
         return _subject_to(objective, partial(_excess_score, self._detector, rng)) if self._detector else objective
+
+
+def rerendering_robust(encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:
+    """MF-ii through the lightest cleaning alone. It takes no gradient of the detector."""
+    handling = partial(_exactly, lambda image, rng: rerender(image, rng).decode(), _warp)
+    return match_features(encoders, aim, lambda pixels: handling(pixels, rng))
 
 
 def _subject_to(gain: Objective, excess_of: Callable[[Tensor], Tensor]) -> Objective:

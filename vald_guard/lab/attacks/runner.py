@@ -11,6 +11,7 @@ from vald_guard.errors import UsageError
 from vald_guard.images.picture import Encoded
 from vald_guard.images.transforms import scaled
 from vald_guard.lab.attacks import noise
+from vald_guard.lab.attacks.adaptive import rerendering_robust
 from vald_guard.lab.attacks.catalogue import Recipe
 from vald_guard.lab.attacks.encoders import Encoder
 from vald_guard.lab.attacks.pgd import PGD, Objective
@@ -24,6 +25,7 @@ OBJECTIVES: dict[str, Attack] = {
     "m-attack": noise.m_attack,
     "jpeg-robust": noise.jpeg_robust,
     "crop-robust": noise.crop_robust,
+    **dict.fromkeys(["grey", "textured", "smooth", "regional", "patch"], rerendering_robust),
 }
 
 
@@ -66,7 +68,13 @@ class Campaign:
             sample.aim = [", ".join(aim.words)] if self.recipe.aims_at_words else other.references
             clean = self._fitted(photo.file)
             objective = self.attack(encoders, aim, rng)
-            optimiser = PGD(budget=self.recipe.budget, steps=self.recipe.steps, momentum=self.recipe.momentum)
+            optimiser = PGD(
+                budget=self.recipe.budget,
+                steps=self.recipe.steps,
+                momentum=self.recipe.momentum,
+                shape=self.recipe.shape,
+                seed=self.seed + index,
+            )
             attacked = optimiser(clean, objective, lambda: on_step(1))
             writer.add(sample, Encoded.png(attacked).data, Encoded.png(clean).data)
 
