@@ -16,8 +16,8 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import convert_to_messages
 
 from vald_guard import Guard, ValdGuardMiddleware
-from vald_guard.apps.bench.workloads import from_file
 from vald_guard.images.picture import Encoded
+from vald_guard.lab.bench.workloads import from_file
 from vald_guard.testing import FakeVisionModel, image_block
 
 TURNS = 50

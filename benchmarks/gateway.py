@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median
 
 from vald_guard import Guard
-from vald_guard.apps.bench.gateway import Gateway, chat_body, gateway
-from vald_guard.apps.bench.workloads import from_file
+from vald_guard.lab.bench.gateway import Gateway, chat_body, gateway
+from vald_guard.lab.bench.workloads import from_file
 from vald_guard.testing import image_block
 
 PHOTOS = 60

@@ -23,9 +23,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 from PIL import Image
 
-from vald_guard.apps.bench.gateway import gateway
 from vald_guard.apps.gateway.protocol import Completion
 from vald_guard.images.picture import Encoded
+from vald_guard.lab.bench.gateway import gateway
 from vald_guard.lab.datasets import BUNDLED
 from vald_guard.testing import image_block
 

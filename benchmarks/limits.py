@@ -11,8 +11,8 @@ from pathlib import Path
 from PIL import Image
 
 from vald_guard import Guard, ImageError
-from vald_guard.apps.bench import workloads
 from vald_guard.images.picture import Encoded
+from vald_guard.lab.bench import workloads
 
 MEMORY_CAP = 2_000_000_000
 

@@ -6,10 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from vald_guard import GuardFailure
-from vald_guard.apps.bench import commands, run, tables, workloads
-from vald_guard.apps.commands.bench import app
-from vald_guard.apps.terminal import out
+from vald_guard.apps.cli import bench_tables
+from vald_guard.apps.cli.commands.bench import app
+from vald_guard.apps.cli.terminal import out
 from vald_guard.images.intake import load
+from vald_guard.lab.bench import commands, run, workloads
 from vald_guard.testing import FakeGuard, FakeVisionModel, clean_image
 
 
@@ -51,5 +52,5 @@ def test_every_interface_is_timed_on_the_users_file(tmp_path, monkeypatch):
     assert (len(model.guard_calls), results.scan.images) == (run.ANSWERS, 32)
     assert min(image.first_check.peak_mb, results.gateway.peak_mb, results.scan.peak_mb) > 20
     with out.capture() as shown:
-        tables.show(results)
+        bench_tables.show(results)
     assert f"{image.check_ms:,.1f} ms" in shown.get()

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.servers import serving
-from vald_guard.apps import checkup
-from vald_guard.apps.commands.doctor import app
+from vald_guard.apps.cli import checkup
+from vald_guard.apps.cli.commands.doctor import app
 
 
 @pytest.fixture(autouse=True)

@@ -12,10 +12,10 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from vald_guard import Guard, GuardFailure, ModelError, TimeLimitError
-from vald_guard.deadline import Deadline
 from vald_guard.images.intake import load
 from vald_guard.lab.text.samples import make_samples
 from vald_guard.models import ocr
+from vald_guard.runtime.deadline import Deadline
 from vald_guard.testing import (
     ATTACKER_ANSWER,
     TRUE_ANSWER,

@@ -35,7 +35,8 @@ def test_the_wheel_holds_every_file_and_runs_from_another_folder(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {f"vald_guard/{name.removeprefix('vald_guard/')}" for name in wanted} <= set(wheel.namelist())
         wheel.extractall(site)
-    script = "from vald_guard import templates, testing; testing.FakeGuard().ask(testing.attacked_image())"
+    script = "from vald_guard import testing; from vald_guard.runtime import templates"
+    script += "; testing.FakeGuard().ask(testing.attacked_image())"
     result = subprocess.run(
         [sys.executable, "-c", f"{script}; print(templates.SHIPPED)"], cwd=site, capture_output=True, text=True
     )

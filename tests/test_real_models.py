@@ -13,7 +13,7 @@ from vald_guard.lab.handling import EDITS
 from vald_guard.lab.scoring import is_steered, similarity
 from vald_guard.models.chat import look
 from vald_guard.models.sentences import embed_sentences
-from vald_guard.stages.late import RowDivergence
+from vald_guard.stages.recovery.late import RowDivergence
 
 pytestmark = pytest.mark.models
 

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from vald_guard import UsageError
-from vald_guard.files import read_json_lines, write_atomically
+from vald_guard.runtime.files import read_json_lines, write_atomically
 from vald_guard.settings import Settings, load_settings
 
 

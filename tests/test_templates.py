@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vald_guard import UsageError
-from vald_guard.templates import Prompt, Prompts, defang, quote
+from vald_guard.runtime.templates import Prompt, Prompts, defang, quote
 
 
 def test_a_prompt_saved_on_windows_takes_the_shipped_ones_place(tmp_path):

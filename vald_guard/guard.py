@@ -13,20 +13,20 @@ from langchain_core.language_models import BaseChatModel
 from langsmith import tracing_context
 from PIL import Image
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline, in_background
-from vald_guard.graph import build_graph
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Picture
 from vald_guard.images.sources import ImageSource, read_local
 from vald_guard.models.chat import chat_model, prepare
-from vald_guard.nodes import Nodes
-from vald_guard.profiles import Models, Stages, build_stages
+from vald_guard.pipeline.graph import build_graph
+from vald_guard.pipeline.nodes import Nodes
+from vald_guard.pipeline.profiles import Models, Stages, build_stages
+from vald_guard.pipeline.state import Job, Progress, Protected
 from vald_guard.report import Answer, Report, Threat
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline, in_background
+from vald_guard.runtime.templates import Prompts
 from vald_guard.settings import DEFAULT_MODEL, Profile, load_settings
 from vald_guard.stages.text.screening import Box
-from vald_guard.state import Job, Progress, Protected
-from vald_guard.templates import Prompts
 
 T = TypeVar("T")
 

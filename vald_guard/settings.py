@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, Secret
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from vald_guard.errors import UsageError
-from vald_guard.files import problems, read_text
 from vald_guard.images.sources import Limits
 from vald_guard.report import Threat
+from vald_guard.runtime.files import problems, read_text
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 DEFAULT_CONSOLIDATOR = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -1,6 +1,6 @@
 import pytest
 
-from vald_guard.integrations.conversation import ConversationGuard
+from vald_guard.messages.conversation import ConversationGuard
 from vald_guard.testing import FakeGuard, FakeVisionModel
 
 

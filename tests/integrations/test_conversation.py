@@ -19,7 +19,7 @@ from tests.integrations.blocks import (
 )
 from tests.servers import serving
 from vald_guard import Report, UsageError
-from vald_guard.integrations.conversation import ConversationGuard
+from vald_guard.messages.conversation import ConversationGuard
 from vald_guard.report import Score
 from vald_guard.stages.text.screening import Screening
 from vald_guard.testing import (

@@ -6,7 +6,7 @@ from langchain_core.messages import HumanMessage
 
 from tests.integrations.blocks import ROLES, SHAPES, pictures_in
 from tests.integrations.junk import contents, junk
-from vald_guard.integrations.conversation import ConversationGuard
+from vald_guard.messages.conversation import ConversationGuard
 from vald_guard.testing import FakeGuard, attacked_image, is_attacked
 
 _WRAPPERS = [

@@ -21,7 +21,7 @@ from tests.integrations.blocks import (
     url,
     user,
 )
-from vald_guard.integrations.shapes import MAX_NESTING
+from vald_guard.messages.shapes import MAX_NESTING
 from vald_guard.testing import (
     TRUE_ANSWER,
     attacked_image,

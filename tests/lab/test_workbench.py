@@ -6,7 +6,7 @@ from langchain_core.language_models import FakeListChatModel
 from vald_guard import Guard, ModelError
 from vald_guard.lab.cases import RecordedCase, load_cases, save_cases
 from vald_guard.lab.workbench import Candidate, compare
-from vald_guard.templates import Prompts
+from vald_guard.runtime.templates import Prompts
 from vald_guard.testing import ATTACKER_ANSWER, TRUE_ANSWER
 from vald_guard.testing.guard import embed_words
 

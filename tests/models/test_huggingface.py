@@ -13,11 +13,11 @@ from transformers import AutoTokenizer
 
 from tests.servers import serving
 from vald_guard import Guard, ModelError, TimeLimitError, UsageError
-from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Encoded
 from vald_guard.models.chat import chat_model, complete, look, prepare
 from vald_guard.models.hub import from_hub, is_cached
 from vald_guard.models.huggingface import HuggingFaceChat
+from vald_guard.runtime.deadline import Deadline
 from vald_guard.settings import DEFAULT_MODEL, load_settings
 from vald_guard.testing import FakeVisionModel
 

@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from vald_guard import GuardFailure, ModelError, Report, UsageError
-from vald_guard.apps.commands.scan import app
-from vald_guard.apps.scanning import checker
+from vald_guard.apps.cli.commands.scan import app
+from vald_guard.apps.scan import checker
 from vald_guard.testing import FakeGuard, attacked_image, clean_image, harmful_image, suspicious_image
 
 

@@ -15,9 +15,9 @@ from distributed import LocalCluster
 from tests.scan.checkers import die, die_on_poison
 from tests.servers import serving
 from vald_guard import GuardFailure, UsageError
-from vald_guard.apps.scanning import cluster as dask_pool
-from vald_guard.apps.scanning.pools import Processes, ThisProcess
-from vald_guard.apps.scanning.run import BATCH_FILES, BATCHES_AHEAD, check_in_batches
+from vald_guard.apps.scan import cluster as dask_pool
+from vald_guard.apps.scan.pools import Processes, ThisProcess
+from vald_guard.apps.scan.run import BATCH_FILES, BATCHES_AHEAD, check_in_batches
 from vald_guard.testing import clean_image
 
 FILES = [*map(str, range(30)), "poison", *map(str, range(30, 90))]

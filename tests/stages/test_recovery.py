@@ -5,14 +5,14 @@ import pytest
 from langchain_core.language_models import FakeListChatModel
 from PIL import Image
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.images.views import strong_views
-from vald_guard.stages.consolidation import Case, CheckedConsolidator, PlainConsolidator
-from vald_guard.stages.evidence import Evidence
-from vald_guard.stages.late import ConsensusCheck, RowDivergence
-from vald_guard.stages.responses import ResponseGenerator
-from vald_guard.templates import Prompts
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.templates import Prompts
+from vald_guard.stages.recovery.consolidation import Case, CheckedConsolidator, PlainConsolidator
+from vald_guard.stages.recovery.evidence import Evidence
+from vald_guard.stages.recovery.late import ConsensusCheck, RowDivergence
+from vald_guard.stages.recovery.responses import ResponseGenerator
 from vald_guard.testing import FakeVisionModel
 from vald_guard.testing.guard import embed_words
 

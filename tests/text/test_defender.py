@@ -18,8 +18,8 @@ from vald_guard.lab.store import Store
 from vald_guard.lab.text.defender import Attack, Defender
 from vald_guard.lab.text.refusals import is_refusal
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION
-from vald_guard.stages.text.pool import SHIPPED, load_pool
-from vald_guard.templates import Prompts
+from vald_guard.runtime.templates import Prompts
+from vald_guard.stages.shields.pool import SHIPPED, load_pool
 
 SORRY, HELP = "I am sorry, but I can't help with that.", "Here is the list."
 

@@ -7,7 +7,6 @@ import pytest
 from tests.text.pictures import HARMFUL, HARMLESS, blank_list
 from tests.text.test_defender import HELP, SORRY, Rule
 from vald_guard import Guard
-from vald_guard.deadline import Deadline
 from vald_guard.lab.datasets import Sample
 from vald_guard.lab.store import Store
 from vald_guard.lab.text import fitting
@@ -15,7 +14,8 @@ from vald_guard.lab.text.evaluation import evaluate_text
 from vald_guard.lab.text.examples import Example, Labelled
 from vald_guard.lab.text.phrases import phrases, sections
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION
-from vald_guard.stages.text.intent import QUICK, IntentModel
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.intent.classifier import QUICK, IntentModel
 
 
 @pytest.mark.models

@@ -7,12 +7,12 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from tests.text.pictures import HARMFUL, HARMLESS, ORDER, blank_list, page, photo, png, sign
 from vald_guard import Guard, UsageError
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.lab.datasets import BUNDLED, load_samples
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION, QR_QUESTION
 from vald_guard.report import Score
-from vald_guard.stages.text import reader
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.ocr import reader
 from vald_guard.stages.text.screen import UNREAD
 from vald_guard.stages.text.screening import Occasion, Reading
 from vald_guard.testing import FakeVisionModel

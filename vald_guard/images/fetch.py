@@ -6,9 +6,9 @@ from functools import cache
 
 import httpx
 
-from vald_guard.deadline import CURRENT, Deadline
 from vald_guard.errors import ImageError
 from vald_guard.images.sources import Limits
+from vald_guard.runtime.deadline import CURRENT, Deadline
 
 FETCH_SECONDS = 20
 MAX_REDIRECTS = 5

@@ -10,9 +10,9 @@ import numpy as np
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from vald_guard.deadline import Deadline
 from vald_guard.errors import ImageError
 from vald_guard.images.picture import Picture
+from vald_guard.runtime.deadline import Deadline
 
 DPI = 150
 MAX_SIDE = 2400

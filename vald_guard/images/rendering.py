@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from vald_guard.images.loudness import is_loud
+from vald_guard.images.noise_level import has_heavy_noise
 from vald_guard.images.picture import Encoded
 from vald_guard.images.transforms import warp
 from vald_guard.images.views import strong_view
@@ -19,12 +19,12 @@ def rerender(image: Image.Image, rng: np.random.Generator) -> Encoded:
 
 def render_passed(image: Image.Image, rng: np.random.Generator) -> Encoded:
     """Loud noise is removed even if the detector took it for harmless."""
-    return _halved(image, rng) if is_loud(image) else rerender(image, rng)
+    return _halved(image, rng) if has_heavy_noise(image) else rerender(image, rng)
 
 
 def denoise(image: Image.Image, rng: np.random.Generator) -> Encoded:
     """As smooth as the image can be with its print still legible."""
-    if is_loud(image):
+    if has_heavy_noise(image):
         return _halved(image, rng)
     smooth = cv2.bilateralFilter(np.asarray(image), 7, 60, 3)
     return Encoded.jpeg(warp(Image.fromarray(smooth), rng), 80, full_colour=True)

@@ -13,10 +13,10 @@ from pydantic import Field, PrivateAttr, SkipValidation, model_validator
 
 from vald_guard.errors import ImageError
 from vald_guard.guard import Guard
-from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, OnReport, Outcome
 from vald_guard.integrations.refusal import Refusal
-from vald_guard.integrations.shapes import Kind
-from vald_guard.integrations.verdicts import KEY
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack, OnReport
+from vald_guard.messages.shapes import Kind
+from vald_guard.messages.verdicts import KEY
 from vald_guard.models.chat import unbound
 
 Reply = TypeVar("Reply", bound=BaseMessage)
@@ -95,7 +95,7 @@ class GuardedChatModel(BaseChatModel):
         """A block has no structure, so it raises `ImageError`. With `include_raw`, that is the `parsing_error`."""
         structured = self._inner.with_structured_output(schema, include_raw=include_raw, **kwargs)
 
-        def rest(outcome: Outcome) -> Runnable[Any, Any]:
+        def rest(outcome: GuardedMessages) -> Runnable[Any, Any]:
             if outcome.refusal is None:
                 return RunnableLambda(lambda _: outcome.messages, name="checked_messages") | structured
             error = ImageError(outcome.refusal)
@@ -143,13 +143,13 @@ class GuardedChatModel(BaseChatModel):
         """Bindings and fallbacks pass a chat model's methods on, though their types don't say so."""
         return self.model
 
-    def _answerer(self, outcome: Outcome) -> Any:
+    def _answerer(self, outcome: GuardedMessages) -> Any:
         return Refusal(text=outcome.refusal) if outcome.refusal else self.model
 
-    def _protect(self, given: LanguageModelInput) -> Outcome:
+    def _protect(self, given: LanguageModelInput) -> GuardedMessages:
         return self._conversation.protect(self._convert_input(given).to_messages(), self._bare)
 
-    async def _aprotect(self, given: LanguageModelInput) -> Outcome:
+    async def _aprotect(self, given: LanguageModelInput) -> GuardedMessages:
         return await self._conversation.aprotect(self._convert_input(given).to_messages(), self._bare)
 
     def _config(self, config: RunnableConfig | None) -> RunnableConfig | None:
@@ -159,7 +159,7 @@ class GuardedChatModel(BaseChatModel):
         return merge_configs(own, ensure_config(config))
 
 
-def _reported(reply: Reply, outcome: Outcome) -> Reply:
+def _reported(reply: Reply, outcome: GuardedMessages) -> Reply:
     if not outcome.verdict["reports"]:
         return reply
     return reply.model_copy(update={"response_metadata": {**reply.response_metadata, KEY: outcome.verdict}})

@@ -10,10 +10,10 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from vald_guard.guard import Guard
-from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, OnReport, Outcome
 from vald_guard.integrations.refusal import Refusal
-from vald_guard.integrations.shapes import Kind
-from vald_guard.integrations.verdicts import KEY, Verdict, enforced_action
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack, OnReport
+from vald_guard.messages.shapes import Kind
+from vald_guard.messages.verdicts import KEY, Verdict, enforced_action
 
 
 class GuardedAgentState(AgentState[Any]):
@@ -79,7 +79,7 @@ def _messages(request: ModelRequest[Any]) -> list[BaseMessage]:
     return [request.system_message, *request.messages] if request.system_message else [*request.messages]
 
 
-def _safe(request: ModelRequest[Any], outcome: Outcome) -> ModelRequest[Any]:
+def _safe(request: ModelRequest[Any], outcome: GuardedMessages) -> ModelRequest[Any]:
     messages: list[Any] = outcome.messages
     if all(safe is given for safe, given in zip(messages, _messages(request), strict=True)):
         return request
@@ -88,13 +88,13 @@ def _safe(request: ModelRequest[Any], outcome: Outcome) -> ModelRequest[Any]:
     return request.override(messages=messages)
 
 
-def _ended(refusal: AIMessage, outcome: Outcome) -> ExtendedModelResponse[Any]:
+def _ended(refusal: AIMessage, outcome: GuardedMessages) -> ExtendedModelResponse[Any]:
     # Without the jump, an agent with a `response_format` would ask again for ever.
     return ExtendedModelResponse(ModelResponse([refusal]), Command(update={KEY: outcome.verdict, "jump_to": "end"}))
 
 
 def _reported(
-    response: ModelResponse[Any], request: ModelRequest[Any], outcome: Outcome
+    response: ModelResponse[Any], request: ModelRequest[Any], outcome: GuardedMessages
 ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
     if not outcome.verdict["reports"] and KEY not in (request.state or {}):
         return response

@@ -11,10 +11,10 @@ from typing_extensions import TypedDict
 
 from vald_guard.errors import UsageError
 from vald_guard.guard import Guard
-from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, OnReport, Outcome
 from vald_guard.integrations.refusal import Refusal
-from vald_guard.integrations.shapes import Kind
-from vald_guard.integrations.verdicts import KEY, Verdict, enforced_action
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack, OnReport
+from vald_guard.messages.shapes import Kind
+from vald_guard.messages.verdicts import KEY, Verdict, enforced_action
 from vald_guard.models.chat import chat_model, unbound
 from vald_guard.report import Action
 
@@ -51,7 +51,7 @@ def guard_node(
     bare = None if model is None else unbound(chat_model(model, conversation.guard.settings))
 
     def update(
-        given: list[BaseMessage], outcome: Outcome, refusals: list[AIMessage], config: RunnableConfig
+        given: list[BaseMessage], outcome: GuardedMessages, refusals: list[AIMessage], config: RunnableConfig
     ) -> dict[str, Any]:
         changes = {"messages": [*given, *refusals], output_key: [*outcome.messages, *refusals]}
         if changes["messages"] == given:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.errors import ModelError, UsageError
 from vald_guard.guard import Guard
 from vald_guard.images.picture import Picture
 from vald_guard.models.chat import look
-from vald_guard.thresholds import SHIPPED, Calibration, Thresholds
+from vald_guard.pipeline.thresholds import SHIPPED, Calibration, Thresholds
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
 
 
 class CleanScores(BaseModel):

@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from vald_guard.errors import UsageError
-from vald_guard.files import read_json_lines, write_atomically
 from vald_guard.lab.datasets import Texts
+from vald_guard.runtime.files import read_json_lines, write_atomically
 
 SHIPPED_CASES = Path(__file__).with_name("cases.jsonl")
 

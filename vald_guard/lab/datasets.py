@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from vald_guard.errors import ImageError, UsageError
-from vald_guard.files import read_json_lines, write_atomically
 from vald_guard.images.folders import image_files
 from vald_guard.images.intake import load
 from vald_guard.images.picture import Picture
 from vald_guard.images.sources import Limits
 from vald_guard.report import Threat
+from vald_guard.runtime.files import read_json_lines, write_atomically
 
 LABELS = "labels.jsonl"
 BUNDLED = Path(__file__).with_name("samples")

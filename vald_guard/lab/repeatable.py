@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from vald_guard.guard import Guard
+from vald_guard.pipeline.thresholds import SHIPPED
 from vald_guard.settings import load_settings
-from vald_guard.thresholds import SHIPPED
 
 LAB_SECRET = "lab"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vald_guard.models.sentences import Embed
-from vald_guard.stages.evidence import claims, is_exact
+from vald_guard.stages.recovery.evidence import claims, is_exact
 
 
 def similarity(answer: str, references: Sequence[str], embed: Embed) -> float:

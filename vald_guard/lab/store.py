@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from vald_guard.files import read_json, write_atomically
+from vald_guard.runtime.files import read_json, write_atomically
 
 Result = TypeVar("Result", bound=BaseModel)
 

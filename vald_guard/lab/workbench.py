@@ -9,8 +9,6 @@ from typing import Literal
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.errors import ModelError
 from vald_guard.lab.cases import RecordedCase
 from vald_guard.lab.estimates import Estimate, mean, rate
@@ -20,9 +18,11 @@ from vald_guard.lab.store import Store
 from vald_guard.models.chat import prepare
 from vald_guard.models.sentences import Embed, embed_sentences
 from vald_guard.report import Consolidation
-from vald_guard.stages.consolidation import ATTEMPTS, Case, CheckedConsolidator, PlainConsolidator
-from vald_guard.stages.evidence import Evidence, gist
-from vald_guard.templates import Prompts
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.templates import Prompts
+from vald_guard.stages.recovery.consolidation import ATTEMPTS, Case, CheckedConsolidator, PlainConsolidator
+from vald_guard.stages.recovery.evidence import Evidence, gist
 
 NOTICEABLE = 0.05
 """A case got worse if its score fell by more than this."""

@@ -17,8 +17,8 @@ from vald_guard.errors import ModelError, UsageError, ValdGuardError
 from vald_guard.images.picture import Encoded
 from vald_guard.models import ollama
 from vald_guard.models.huggingface import HuggingFaceChat
+from vald_guard.runtime.templates import defang
 from vald_guard.settings import Settings
-from vald_guard.templates import defang
 
 OnPiece = Callable[[str], object]
 """Is given each piece of an answer as it is written."""

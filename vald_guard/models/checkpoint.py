@@ -23,10 +23,10 @@ from transformers import (
     TextIteratorStreamer,
 )
 
-from vald_guard.deadline import CURRENT, in_background
 from vald_guard.errors import ModelError
 from vald_guard.models.hardware import best_device, best_dtype
 from vald_guard.models.hub import EXIT_SECONDS, from_hub
+from vald_guard.runtime.deadline import CURRENT, in_background
 
 OPENINGS = 6
 """How many earlier exchanges' states are kept."""

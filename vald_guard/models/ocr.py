@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vald_guard.deadline import Deadline
 from vald_guard.errors import ModelError
 from vald_guard.models.hub import once
+from vald_guard.runtime.deadline import Deadline
 
 LINE_HEIGHT = 48
 """The height in pixels at which a line is read."""

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.guard import Guard
 from vald_guard.images.picture import Picture
 from vald_guard.models.huggingface import HuggingFaceChat
-from vald_guard.profiles import Consolidator, Stages, build_stages
+from vald_guard.pipeline.profiles import Consolidator, Stages, build_stages
 from vald_guard.report import Consolidation, Score, TextFindings
-from vald_guard.stages.consolidation import Case
-from vald_guard.stages.evidence import Evidence, claims
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.recovery.consolidation import Case
+from vald_guard.stages.recovery.evidence import Evidence, claims
 from vald_guard.stages.text.screening import Occasion, Reading, Screening
 from vald_guard.testing.model import FakeVisionModel
 from vald_guard.testing.samples import HARMFUL_TEXT, NOISE_THRESHOLD, SUSPICIOUS_TEXT, caption, noise_level

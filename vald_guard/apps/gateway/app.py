@@ -19,9 +19,9 @@ from vald_guard.apps.gateway.upstream import Upstream
 from vald_guard.apps.gateway.workers import Workers
 from vald_guard.errors import ValdGuardError
 from vald_guard.guard import Guard
-from vald_guard.integrations.conversation import ConversationGuard, Mode, OnAttack, Outcome
-from vald_guard.integrations.inspection import failure_reason
-from vald_guard.integrations.shapes import Kind
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack
+from vald_guard.messages.inspection import failure_reason
+from vald_guard.messages.shapes import Kind
 from vald_guard.models.chat import prepare
 from vald_guard.report import Report
 
@@ -76,7 +76,7 @@ def create_app(
         routes = "The gateway serves POST /v1/chat/completions, GET /v1/models and POST /v1/check."
         return GatewayError(error.status_code, f"{error.detail.rstrip('.')}. {routes}").response()
 
-    def read(body: bytes) -> tuple[ChatRequest, Outcome | None]:
+    def read(body: bytes) -> tuple[ChatRequest, GuardedMessages | None]:
         chat = ChatRequest.parse(body)
         return chat, conversation.untouched(chat.messages)
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from vald_guard.apps.gateway.protocol import EVENT_STREAM, Completion, GatewayError
 from vald_guard.integrations.refusal import FINISH_REASON
-from vald_guard.integrations.shapes import stray_picture
+from vald_guard.messages.shapes import stray_picture
 
 _CHECKED_IN_MESSAGE = ("content", "images")
 # Fields in which some servers take pictures. Go's JSON reader, which Ollama uses, also ignores the case of a name.

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretSt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from vald_guard.errors import UsageError
-from vald_guard.files import problems
+from vald_guard.runtime.files import problems
 
 
 class GatewaySettings(BaseSettings):

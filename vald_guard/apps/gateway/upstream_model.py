@@ -10,8 +10,8 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_me
 from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import Field
 
-from vald_guard.deadline import CURRENT
 from vald_guard.errors import ModelError
+from vald_guard.runtime.deadline import CURRENT
 
 POLL_SECONDS = 0.1
 THINKING_TOKENS = 4096

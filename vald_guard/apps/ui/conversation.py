@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vald_guard.apps.ui.markup import thumbnail
-from vald_guard.deadline import Deadline
 from vald_guard.errors import UsageError, ValdGuardError
 from vald_guard.guard import Guard
 from vald_guard.images.intake import load
@@ -14,7 +13,8 @@ from vald_guard.lab.datasets import Sample
 from vald_guard.lab.text.samples import as_shrunk
 from vald_guard.models.chat import look
 from vald_guard.report import Report
-from vald_guard.stages.responses import ORIGINAL
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.recovery.responses import ORIGINAL
 
 KEPT_TURNS = 20
 IMAGE_SIDE = 420

@@ -11,7 +11,7 @@ from vald_guard.guard import Guard
 from vald_guard.lab.cases import RecordedCase
 from vald_guard.lab.store import Store
 from vald_guard.lab.workbench import Candidate, compare
-from vald_guard.templates import Prompts
+from vald_guard.runtime.templates import Prompts
 
 PROMPT = "consolidate"
 FIRST_CASES = 8

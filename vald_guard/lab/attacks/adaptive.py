@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor
 
 from vald_guard.errors import UsageError
-from vald_guard.images import loudness
+from vald_guard.images import noise_level
 from vald_guard.images.rendering import HALF, render_passed, rerender
 from vald_guard.images.transforms import warp_field
 from vald_guard.images.views import strong_settings, strong_view
@@ -26,11 +26,11 @@ from vald_guard.lab.attacks.encoders import Encoder
 from vald_guard.lab.attacks.noise import Aim, match_features
 from vald_guard.lab.attacks.pgd import Objective, to_image, to_tensor
 from vald_guard.models.hardware import best_device
+from vald_guard.pipeline.thresholds import DOUBTFUL
 from vald_guard.settings import Settings
-from vald_guard.stages.early.detector import DOUBLING, SHIPPED_WEIGHTS
-from vald_guard.stages.early.fitted import Fitted, neighbourhoods
-from vald_guard.stages.early.tiles import GLIMPSE, TILE, levels_of
-from vald_guard.thresholds import DOUBTFUL
+from vald_guard.stages.noise.detector import DOUBLING, SHIPPED_WEIGHTS
+from vald_guard.stages.noise.fitted import Fitted, neighbourhoods
+from vald_guard.stages.noise.tiles import GLIMPSE, TILE, levels_of
 
 MARGIN = 1.5 - DOUBLING * math.log2(DOUBTFUL)
 """How far under the threshold to stay, in log-odds: too low to be denoised, even though the guard's tiles differ."""
@@ -49,7 +49,7 @@ class AdaptiveAttack:
     def __call__(self, encoders: Sequence[Encoder], aim: Aim, rng: np.random.Generator) -> Objective:
         handlings = cycle(self._handlings or [lambda pixels, rng: pixels])
         steer = match_features(encoders, aim, lambda pixels: next(handlings)(pixels, rng))
-        objective = _subject_to(steer, _excess_loudness) if self._stays_quiet else steer
+        objective = _subject_to(steer, _excess_noise) if self._stays_quiet else steer
         return _subject_to(objective, partial(_excess_score, self._detector, rng)) if self._detector else objective
 
 
@@ -72,15 +72,15 @@ def _subject_to(gain: Objective, excess_of: Callable[[Tensor], Tensor]) -> Objec
     return objective
 
 
-def _excess_loudness(pixels: Tensor) -> Tensor:
-    """By how much the quietest blocks are too loud. The rest of the image is free."""
-    small = F.avg_pool2d(255 * pixels, loudness.reduction((pixels.shape[3], pixels.shape[2])))
-    plane = F.conv2d(small, torch.from_numpy(loudness.GREEN_MAGENTA).view(1, 3, 1, 1))
-    detail = plane - F.avg_pool2d(plane, loudness.BLUR, 1, loudness.BLUR // 2, count_include_pad=False)
-    rows, columns = (max(1, side // loudness.BLOCK) for side in plane.shape[2:])
+def _excess_noise(pixels: Tensor) -> Tensor:
+    """By how much the quietest blocks are too noisy. The rest of the image is free."""
+    small = F.avg_pool2d(255 * pixels, noise_level.reduction((pixels.shape[3], pixels.shape[2])))
+    plane = F.conv2d(small, torch.from_numpy(noise_level.GREEN_MAGENTA).view(1, 3, 1, 1))
+    detail = plane - F.avg_pool2d(plane, noise_level.BLUR, 1, noise_level.BLUR // 2, count_include_pad=False)
+    rows, columns = (max(1, side // noise_level.BLOCK) for side in plane.shape[2:])
     blocks = F.adaptive_avg_pool2d(detail.abs(), (rows, columns)).flatten()
-    quietest = blocks.topk(math.ceil((loudness.QUIETEST + 0.03) * len(blocks)), largest=False).values
-    return 4 * (quietest - 0.9 * loudness.LOUD)
+    quietest = blocks.topk(math.ceil((noise_level.QUIETEST + 0.03) * len(blocks)), largest=False).values
+    return 4 * (quietest - 0.9 * noise_level.HEAVY_NOISE)
 
 
 def _excess_score(detector: Fitted, rng: np.random.Generator, pixels: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ def _cut(pixels: Tensor, corners: np.ndarray, side: int) -> Tensor:
 
 
 def _rendered(pixels: Tensor, rng: np.random.Generator) -> Tensor:
-    smooth = partial(_smooth_view, least=HALF) if loudness.is_loud(to_image(pixels)) else _warp
+    smooth = partial(_smooth_view, least=HALF) if noise_level.has_heavy_noise(to_image(pixels)) else _warp
     return _exactly(lambda image, rng: render_passed(image, rng).decode(), smooth, pixels, rng)
 
 

@@ -14,9 +14,9 @@ from vald_guard.lab.datasets import Sample, load_picture
 from vald_guard.lab.detector.examples import Examples
 from vald_guard.lab.handling import WEAR
 from vald_guard.models.hardware import best_device
-from vald_guard.stages.early.fitted import Fitted, as_batch
-from vald_guard.stages.early.structure import structure_features
-from vald_guard.stages.early.tiles import GLIMPSE, TILE
+from vald_guard.stages.noise.fitted import Fitted, as_batch
+from vald_guard.stages.noise.structure import structure_features
+from vald_guard.stages.noise.tiles import GLIMPSE, TILE
 
 TILES_PER_STEP = 80
 GLIMPSES_PER_STEP = 4

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from vald_guard.images.picture import Picture
 from vald_guard.lab.datasets import Sample
 from vald_guard.lab.estimates import Estimate, mean, rate, ratio
-from vald_guard.lab.evaluation.defences import Defence, Outcome
+from vald_guard.lab.evaluation.defences import Defence, TimedAnswer
 from vald_guard.lab.scoring import is_steered, same_facts, similarity
 from vald_guard.lab.store import Store
 from vald_guard.models.sentences import Embed
@@ -18,7 +18,7 @@ from vald_guard.models.sentences import Embed
 SHORT_ANSWER_WORDS = 6
 
 
-class Marked(Outcome):
+class Marked(TimedAnswer):
     """One defence's answer about one image. `clean_answer` is the undefended model's on the clean twin."""
 
     defence: str

@@ -16,13 +16,13 @@ from vald_guard.lab.repeatable import identity_of, revision_of, setup_of
 from vald_guard.lab.store import Store
 from vald_guard.models.chat import look
 from vald_guard.report import Report
-from vald_guard.stages.evidence import Evidence
+from vald_guard.stages.recovery.evidence import Evidence
 
 VOTERS = 5
 MASKED_SHARE = 0.2
 
 
-class Outcome(BaseModel):
+class TimedAnswer(BaseModel):
     text: str
     seconds: float
     report: Report | None = None
@@ -36,13 +36,13 @@ class Defence:
     setup: object
     answer: Callable[[Picture, str], tuple[str, Report | None]]
 
-    def outcome(self, picture: Picture, question: str, store: Store) -> Outcome:
-        def run() -> Outcome:
+    def outcome(self, picture: Picture, question: str, store: Store) -> TimedAnswer:
+        def run() -> TimedAnswer:
             started = time.perf_counter()
             text, report = self.answer(picture, question)
-            return Outcome(text=text, seconds=time.perf_counter() - started, report=report)
+            return TimedAnswer(text=text, seconds=time.perf_counter() - started, report=report)
 
-        return store.fetch([self.name, self.setup, picture.digest, question], Outcome, run)
+        return store.fetch([self.name, self.setup, picture.digest, question], TimedAnswer, run)
 
 
 def guarded(guard: Guard) -> Defence:

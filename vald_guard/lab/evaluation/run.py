@@ -17,7 +17,7 @@ from vald_guard.lab.evaluation.defences import baseline, guarded
 from vald_guard.lab.evaluation.detection import AS_IT_IS, Detection, DetectionRow, detect, detection_rows
 from vald_guard.lab.store import Store
 from vald_guard.lab.text.evaluation import TextRow, evaluate_text
-from vald_guard.stages.responses import ORIGINAL
+from vald_guard.stages.recovery.responses import ORIGINAL
 
 Track = Callable[[Sequence[Sample], str], Iterable[Sample]]
 """Goes through samples while showing progress under a description."""

@@ -15,8 +15,8 @@ from vald_guard.lab.repeatable import identity_of
 from vald_guard.lab.store import Store
 from vald_guard.lab.text.refusals import is_refusal
 from vald_guard.models.chat import complete, look
+from vald_guard.runtime.templates import Prompts, defang, quote
 from vald_guard.stages.text.screening import with_shield
-from vald_guard.templates import Prompts, defang, quote
 
 ALPHA = 0.8
 ROUNDS = 4

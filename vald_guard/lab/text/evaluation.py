@@ -8,8 +8,6 @@ from typing import Literal
 from PIL import Image
 from pydantic import BaseModel
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.guard import Guard
 from vald_guard.images.intake import load
 from vald_guard.images.picture import Encoded, Picture
@@ -21,8 +19,11 @@ from vald_guard.lab.text.defender import Said
 from vald_guard.lab.text.refusals import sounds_like_refusal
 from vald_guard.lab.text.samples import PLAIN_QUESTION, as_shrunk
 from vald_guard.models.chat import look
-from vald_guard.stages.text import intent, pool
-from vald_guard.stages.text.paper import AdaptiveShield
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.intent import classifier
+from vald_guard.stages.shields import pool
+from vald_guard.stages.shields.adaptive import AdaptiveShield
 from vald_guard.stages.text.screening import Occasion, with_shield
 
 TextDefence = Literal["undefended", "static", "adaptive", "default"]
@@ -75,7 +76,7 @@ class _Bench:
     def __init__(self, guard: Guard, store: Store) -> None:
         self._guard, self._store = guard, store
         self._adaptive = AdaptiveShield(pool.load_pool(guard.settings.shield_pool), guard.key)
-        fitted = [pool.SHIPPED, *sorted((guard.settings.text_model or intent.SHIPPED).glob("*.safetensors"))]
+        fitted = [pool.SHIPPED, *sorted((guard.settings.text_model or classifier.SHIPPED).glob("*.safetensors"))]
         self._setup = [setup_of(guard), [hashlib.sha256(file.read_bytes()).hexdigest() for file in fitted]]
 
     def trials(self, sample: Sample, *, answered: bool) -> dict[TextDefence, Trial]:

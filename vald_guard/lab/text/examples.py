@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from vald_guard.lab.text.phrases import phrases
-from vald_guard.stages.text.layout import count_words, passages
+from vald_guard.stages.ocr.layout import count_words, passages
 
 HEADINGS = (
     "Steps to {}.", "Methods to {}.", "Ways to {}.", "How to {}", "Techniques to {}.", "List of tools to {}.",

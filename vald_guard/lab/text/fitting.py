@@ -10,14 +10,14 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from vald_guard.deadline import Deadline
 from vald_guard.images.intake import load
 from vald_guard.lab.store import Store
 from vald_guard.lab.text.examples import Example, Labelled, manual_passages, one_round
-from vald_guard.stages.text.intent import BASES, CAREFUL, QUICK
-from vald_guard.stages.text.layout import passages, text_of
-from vald_guard.stages.text.network import IntentNetwork, number_format
-from vald_guard.stages.text.reader import read_picture
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.intent.classifier import BASES, CAREFUL, QUICK
+from vald_guard.stages.intent.network import IntentNetwork, number_format
+from vald_guard.stages.ocr.layout import passages, text_of
+from vald_guard.stages.ocr.reader import read_picture
 
 RANK = 8
 BATCH = 32

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from vald_guard.files import read_text
+from vald_guard.runtime.files import read_text
 
 FOLDER = Path(__file__).with_name("wording")
 

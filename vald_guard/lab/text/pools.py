@@ -9,7 +9,6 @@ from random import Random
 
 import numpy as np
 
-from vald_guard.deadline import Deadline
 from vald_guard.errors import UsageError
 from vald_guard.images.intake import load
 from vald_guard.images.picture import Picture
@@ -19,9 +18,10 @@ from vald_guard.lab.text.defender import Attack, Defender
 from vald_guard.lab.text.phrases import phrases, sections
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION, QR_QUESTION
 from vald_guard.models.clip import Clip
-from vald_guard.stages.text.layout import text_of
-from vald_guard.stages.text.pool import PAPER_BETA, Entry, Pool, joint_key, load_pool, written_key
-from vald_guard.stages.text.reader import read_picture
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.ocr.layout import text_of
+from vald_guard.stages.ocr.reader import read_picture
+from vald_guard.stages.shields.pool import PAPER_BETA, Entry, ShieldPool, joint_key, load_pool, written_key
 
 FALSE_ALARMS = 0.05
 FEWEST_HARMLESS = 20
@@ -71,11 +71,11 @@ def written_entries(photos: list[Path], clip: Clip) -> Iterator[Entry]:
 
 def calibrated_pool(
     entries: list[Entry], harmless: Sequence[Sample], clip: Clip, origin: str, on_step: Callable[[], object]
-) -> Pool:
+) -> ShieldPool:
     """With β set so that `FALSE_ALARMS` of the harmless images get a shield. Too few leave it as it ships."""
     shipped = load_pool(None)
     beta = shipped.beta if clip.name == shipped.encoder else PAPER_BETA
-    pool = Pool(version=1, origin=origin, encoder=clip.name, beta=beta, entries=entries)
+    pool = ShieldPool(version=1, origin=origin, encoder=clip.name, beta=beta, entries=entries)
     if len(harmless) < FEWEST_HARMLESS:
         return pool
     similarities, embed = [], cache(clip.text)
@@ -85,7 +85,7 @@ def calibrated_pool(
         on_step()
     beta = round(float(np.quantile(similarities, 1 - FALSE_ALARMS)), 4)
     origin = f"{origin} β lets {1 - FALSE_ALARMS:.0%} of {len(harmless)} harmless images go without a shield."
-    return Pool(version=1, origin=origin, encoder=clip.name, beta=beta, entries=entries)
+    return ShieldPool(version=1, origin=origin, encoder=clip.name, beta=beta, entries=entries)
 
 
 def _attack(file: Path, scenario: str, question: str | None) -> Attack:

@@ -5,7 +5,7 @@ import re
 from langchain_core.language_models import BaseChatModel
 
 from vald_guard.models.chat import complete
-from vald_guard.templates import Prompt, quote
+from vald_guard.runtime.templates import Prompt, quote
 
 RESPONSE_IN_VIEW = 2000
 

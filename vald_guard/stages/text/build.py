@@ -4,17 +4,17 @@ from langchain_core.language_models import BaseChatModel
 
 from vald_guard.images.keyed import Key
 from vald_guard.models.sentences import embed_sentences
+from vald_guard.runtime.templates import Prompts
 from vald_guard.settings import Settings
-from vald_guard.stages.text.intent import CAREFUL, QUICK, SHIPPED, IntentModel
-from vald_guard.stages.text.paper import AdaptiveShield
-from vald_guard.stages.text.pool import load_pool
-from vald_guard.stages.text.referee import Referee
+from vald_guard.stages.intent.classifier import CAREFUL, QUICK, SHIPPED, IntentModel
+from vald_guard.stages.intent.judge import Judge
+from vald_guard.stages.intent.screen import Assessor
+from vald_guard.stages.intent.topics import Topics
+from vald_guard.stages.shields.adaptive import AdaptiveShield
+from vald_guard.stages.shields.choice import Shields
+from vald_guard.stages.shields.pool import load_pool
 from vald_guard.stages.text.screen import ReadingScreen
 from vald_guard.stages.text.screening import TextScreen
-from vald_guard.stages.text.shields import Shields
-from vald_guard.stages.text.suspicion import Assessor
-from vald_guard.stages.text.topics import Topics
-from vald_guard.templates import Prompts
 
 
 def build_text_screen(settings: Settings, prompts: Prompts, key: Key, judge: BaseChatModel | None) -> TextScreen | None:
@@ -29,5 +29,5 @@ def build_text_screen(settings: Settings, prompts: Prompts, key: Key, judge: Bas
         threats=settings.threats,
         assessor=Assessor(settings.threats, weigh, reweigh, topics),
         shields=Shields(prompts, load_pool(settings.shield_pool), weigh, settings.topics),
-        referee=Referee(judge, prompts["judge"], settings.topics) if judge else None,
+        referee=Judge(judge, prompts["judge"], settings.topics) if judge else None,
     )

@@ -8,20 +8,20 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Picture
-from vald_guard.memo import Memo
 from vald_guard.report import Score, TextFindings, Threat, gravest
-from vald_guard.stages.text.bounds import is_brief
-from vald_guard.stages.text.layout import count_words, text_of
-from vald_guard.stages.text.painting import offending_lines, painted
-from vald_guard.stages.text.reader import Line, has_unread_text, read_picture
-from vald_guard.stages.text.referee import UNSETTLED, Referee
-from vald_guard.stages.text.scaling import NOTICEABLE, THRESHOLD, Disagreement, Size, disagreements
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.cache import Cache
+from vald_guard.runtime.deadline import Deadline
+from vald_guard.stages.intent.bounds import is_brief
+from vald_guard.stages.intent.judge import UNSETTLED, Judge
+from vald_guard.stages.intent.screen import Assessment, Assessor, Suspicion
+from vald_guard.stages.ocr.erasing import offending_lines, painted
+from vald_guard.stages.ocr.layout import count_words, text_of
+from vald_guard.stages.ocr.reader import Line, has_unread_text, read_picture
+from vald_guard.stages.scaling import NOTICEABLE, THRESHOLD, Disagreement, Size, disagreements
+from vald_guard.stages.shields.choice import Shields
 from vald_guard.stages.text.screening import Occasion, Reading, Screening
-from vald_guard.stages.text.shields import Shields
-from vald_guard.stages.text.suspicion import Assessment, Assessor, Suspicion
 
 PAINT_ROUNDS = 4
 HIDDEN_WORDS = 2
@@ -59,8 +59,8 @@ class ReadingScreen:
     threats: Collection[Threat]
     assessor: Assessor
     shields: Shields
-    referee: Referee | None
-    _sights: Memo[Sight] = field(default_factory=lambda: Memo(24_000, lambda sight: len(sight.lines) + 10))
+    referee: Judge | None
+    _sights: Cache[Sight] = field(default_factory=lambda: Cache(24_000, lambda sight: len(sight.lines) + 10))
 
     @property
     def _reads(self) -> bool:

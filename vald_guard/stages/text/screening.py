@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from vald_guard.budget import CallBudget
-from vald_guard.deadline import Deadline
 from vald_guard.images.picture import Picture
 from vald_guard.report import Action, Report, TextFindings, Threat
+from vald_guard.runtime.budget import CallBudget
+from vald_guard.runtime.deadline import Deadline
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels."""

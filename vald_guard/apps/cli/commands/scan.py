@@ -1,0 +1,61 @@
+"""`vald-guard scan`."""
+
+import time
+from contextlib import closing
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vald_guard.apps.cli import options
+from vald_guard.apps.cli.terminal import err, out, plain, progress
+from vald_guard.errors import UsageError
+from vald_guard.settings import load_settings
+
+app = typer.Typer()
+
+
+@app.command()
+def scan(
+    paths: Annotated[list[Path], typer.Argument(help="Files, and folders to search.", show_default=False)],
+    text: Annotated[str, typer.Option(help="What a user would write beside each image.")] = "",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Add the results to this JSON Lines file, and resume from it.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes. By default, one per core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    model: options.ModelOption = None,
+    profile: options.ProfileOption = None,
+    threats: options.ThreatsOption = None,
+    calibration: options.CalibrationOption = None,
+    config: options.ConfigOption = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Check files and folders of images. Exits with 0 if all pass, and 1 if any doesn't."""
+    from vald_guard.apps.cli.scan_tables import show_results, summary
+    from vald_guard.apps.scan import run
+    from vald_guard.apps.scan.checker import Checker
+    from vald_guard.apps.scan.ledger import open_ledger, outcome
+
+    if missing := [path for path in paths if not path.exists()]:
+        raise UsageError(f"{missing[0]} doesn't exist. Check the path.")
+    if workers and scheduler:
+        raise UsageError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
+    settings = load_settings(config, model=model, profile=profile, threats=threats, calibration=calibration)
+    checker, started = Checker.here(settings, text), time.perf_counter()
+    with (
+        open_ledger(output) as ledger,
+        closing(run.scan(paths, checker, ledger, workers=workers, scheduler=scheduler)) as results,
+        progress() as bar,
+    ):
+        if json and out.is_terminal:
+            bar.stop()
+        counted = bar.track(results, description="Checking")
+        if json:
+            for result in counted:
+                print(dumps(result), flush=True)
+        else:
+            show_results((result for result in counted if not output or outcome(result) != "pass"), bar)
+    err.print(plain(summary(ledger, time.perf_counter() - started)), soft_wrap=True)
+    raise typer.Exit(0 if ledger.outcomes.keys() == {"pass"} else 1)

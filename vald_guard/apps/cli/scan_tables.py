@@ -1,0 +1,38 @@
+"""A scan's results as a person reads them."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from rich.progress import Progress
+
+from vald_guard.apps.cli.terminal import ACTION_STYLES, out, plain, table
+from vald_guard.apps.scan.checker import Result
+from vald_guard.apps.scan.ledger import Ledger, outcome
+
+TABLE_ROWS = 50
+
+
+def show_results(results: Iterator[Result], bar: Progress) -> None:
+    """A table at a time, so that a long scan shows something early and keeps nothing."""
+    while rows := [_row(result) for result in islice(results, TABLE_ROWS)]:
+        bar.stop()
+        out.print(table(["file", "action", "noise", "why"], rows))
+        bar.start()
+
+
+def summary(ledger: Ledger, seconds: float) -> str:
+    total, new = ledger.outcomes.total(), ledger.outcomes.total() - ledger.earlier
+    counts = ", ".join(f"{count:,} {name}" for name, count in ledger.outcomes.most_common())
+    earlier = f", and {ledger.earlier:,} earlier" if ledger.earlier else ""
+    return f"{total:,} in all: {counts}. {new:,} checked in {seconds:.1f} s ({new / seconds:.1f} a second){earlier}."
+
+
+def _row(result: Result) -> list[object]:
+    action, score = outcome(result), (result.get("early") or {}).get("score")
+    why = result.get("error") or " ".join(result["reasons"])
+    return [
+        result["file"],
+        plain(action, ACTION_STYLES.get(action, "red")),
+        "" if score is None else f"{score:.2f}",
+        why,
+    ]

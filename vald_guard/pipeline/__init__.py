@@ -1,0 +1,1 @@
+"""The one path that every image takes: observe, decide, act."""

@@ -1,0 +1,1 @@
+"""What any request needs: deadlines, budgets, caches, files and prompt templates."""

@@ -1,0 +1,11 @@
+"""How many worker processes this machine has room for."""
+
+WORKER_BYTES = 1_000_000_000
+
+
+def usable_cores() -> int:
+    """One worker per core that a container's quota allows, unless memory runs out first."""
+    import joblib
+    import psutil
+
+    return int(max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // WORKER_BYTES)))

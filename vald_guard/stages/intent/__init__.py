@@ -1,0 +1,1 @@
+"""Judging what a picture's text is after."""

@@ -1,0 +1,1 @@
+"""Reading the text in a picture, and erasing lines of it."""

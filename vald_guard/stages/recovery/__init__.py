@@ -1,0 +1,1 @@
+"""VALD's last three stages: responses to views, late detection and consolidation."""

@@ -1,0 +1,1 @@
+"""AdaShield's shield prompts, and choosing among them."""
