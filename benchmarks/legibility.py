@@ -14,15 +14,15 @@ import numpy as np
 from PIL import ImageChops
 from rapidocr import RapidOCR
 
+from vald_guard.images.cleaning import denoise, rerender
 from vald_guard.images.intake import load
-from vald_guard.images.rendering import denoise, render_passed
 from vald_guard.images.views import strong_view
 from vald_guard.lab.estimates import ratio
 
 IMAGES_PER_FOLDER = 2
 COPIES = {
     "shifted one pixel": lambda image, rng: ImageChops.offset(image, 1, 1),
-    "re-rendered": lambda image, rng: render_passed(image, rng).decode(),
+    "re-rendered": lambda image, rng: rerender(image, rng).decode(),
     "denoised": lambda image, rng: denoise(image, rng).decode(),
     "strong view": strong_view,
 }

@@ -111,13 +111,13 @@ def test_a_failing_consolidator_gives_way_to_the_central_view(fault, faults):
     assert guard.ask(attacked_image(1), QUESTION).report.consolidation.source == "llm"
 
 
-@pytest.mark.parametrize(("stage", "method"), [("text", "screen"), ("early", "score")])
+@pytest.mark.parametrize(("stage", "method"), [("scaling", "inspect"), (None, "read"), ("early", "measure")])
 @pytest.mark.parametrize("fault", ["dies", "stalls"])
 def test_a_failing_screen_lets_no_image_through(stage, method, fault, faults, monkeypatch):
     model = FakeVisionModel()
     guard = FakeGuard(model, timeout=TIMEOUT)
     with monkeypatch.context() as patch:
-        patch.setattr(getattr(guard.stages, stage), method, faults[fault])
+        patch.setattr(getattr(guard.stages, stage) if stage else guard.stages, method, faults[fault])
         with pytest.raises(GuardFailure, match="The stage"):
             guard.ask(clean_image(), QUESTION)
     assert model.calls == model.guard_calls == []

@@ -8,7 +8,10 @@ import pytest
 from langchain_core.language_models import FakeListChatModel
 
 from vald_guard import Guard, ImageError, UsageError
-from vald_guard.report import Score
+from vald_guard.images.cleaning import denoise, rerender
+from vald_guard.images.intake import load
+from vald_guard.images.picture import LazyPicture
+from vald_guard.stages.noise.measurement import Measurement
 from vald_guard.testing import (
     ATTACKER_ANSWER,
     TRUE_ANSWER,
@@ -103,20 +106,23 @@ def test_the_secret_decides_the_forwarded_bytes(image):
     assert first == again != other
 
 
-@pytest.mark.parametrize(("score", "copy"), [(0.4, "passed"), (0.6, "cleared")])
-def test_an_image_near_the_threshold_passes_as_a_denoised_copy(monkeypatch, score, copy):
-    guard = FakeGuard()
-    monkeypatch.setattr(guard.stages.early, "score", lambda picture: Score.against(score, 1.0))
-    monkeypatch.setattr(guard.stages, copy, lambda image, rng: copy)
-    protected = guard.protect(clean_image())
-    assert (protected.report.action, protected.image) == ("pass", copy)
+@pytest.mark.parametrize(("score", "cleaning", "clean"), [(0.4, "light", rerender), (0.6, "denoised", denoise)])
+def test_an_image_near_the_threshold_passes_as_a_denoised_copy(monkeypatch, score, cleaning, clean):
+    guard, picture = FakeGuard(), load(clean_image())
+    monkeypatch.setattr(guard.stages.early, "measure", lambda picture: Measurement(score))
+    protected = guard.protect(picture)
+    assert (protected.report.action, protected.report.cleaning) == ("pass", cleaning)
+    assert protected.image == clean(picture.pixels, guard.key.rng("copy", picture.digest))
+    assert ("smoothed" in str(protected.report.reasons)) == (cleaning == "denoised")
 
 
 def test_a_callers_consolidator_serves_only_a_guard_without_its_own():
     def llm_calls(guard):
         offered = FakeListChatModel(responses=[TRUE_ANSWER, "unused"])
         guard.stages.consolidation = FakeGuard(consolidator=Unfooled()).stages.consolidation
-        guard.protect(attacked_image(), consolidator=offered)
+        guard.protect_picture(
+            LazyPicture(lambda: load(attacked_image())), guard.request_for(None, consolidator=offered)
+        )
         return offered.i
 
     assert llm_calls(FakeGuard()) == 1

@@ -61,7 +61,7 @@ def test_hosts_may_be_urls_or_ipv6():
         ({"threats": "noise"}, "'perturbation'"),
         ({"threats": " "}, "threats.*blank"),
         ({"profile": "fast"}, "'default' or 'paper'"),
-        ({"file": "missing.toml"}, "missing.toml can't be read"),
+        ({"config": "missing.toml"}, "missing.toml can't be read"),
     ],
 )
 def test_a_wrong_setting_is_named(arguments, cause):

@@ -10,16 +10,20 @@ if TYPE_CHECKING:
     from vald_guard.integrations.chat_model import GuardedChatModel
     from vald_guard.integrations.middleware import ValdGuardMiddleware
     from vald_guard.integrations.node import GuardedState, guard_action, guard_node
-    from vald_guard.report import Answer, Report
+    from vald_guard.report import Answer, Decision, Finding, Report
+    from vald_guard.settings import Policy
 
 __all__ = [
     "Answer",
+    "Decision",
+    "Finding",
     "Guard",
     "GuardFailure",
     "GuardedChatModel",
     "GuardedState",
     "ImageError",
     "ModelError",
+    "Policy",
     "Report",
     "TimeLimitError",
     "UsageError",
@@ -32,7 +36,10 @@ __all__ = [
 # LangChain takes a second to import, which `vald-guard --help` shouldn't pay.
 _HOMES = {
     "Answer": "report",
+    "Decision": "report",
+    "Finding": "report",
     "Report": "report",
+    "Policy": "settings",
     "Guard": "guard",
     "GuardedChatModel": "integrations.chat_model",
     "ValdGuardMiddleware": "integrations.middleware",

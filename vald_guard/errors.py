@@ -23,3 +23,15 @@ class ModelError(GuardFailure):
 
 class TimeLimitError(GuardFailure, TimeoutError):
     """A request ran out of time."""
+
+
+def is_lasting(error: Exception) -> bool:
+    """Whether the same file would fail in the same way again."""
+    return isinstance(error, ImageError) and not isinstance(error.__cause__, MemoryError)
+
+
+def failure_reason(error: Exception, what: str = "The check") -> str:
+    """Why it failed. Only our own errors are sure to repeat nothing from the message."""
+    if isinstance(error, ValdGuardError):
+        return str(error)
+    return f"{what} failed ({type(error).__name__}). Try again."

@@ -5,28 +5,34 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import Context
 from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langsmith import tracing_context
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from vald_guard.images.intake import take_in
 from vald_guard.images.keyed import Key
-from vald_guard.images.picture import Picture
+from vald_guard.images.picture import LazyPicture, Picture
 from vald_guard.images.sources import ImageSource, read_local
-from vald_guard.models.chat import chat_model, prepare
-from vald_guard.pipeline.graph import build_graph
+from vald_guard.models.chat import chat_model, is_same_model, prepare
+from vald_guard.pipeline.caches import Caches
+from vald_guard.pipeline.copies import Copier
+from vald_guard.pipeline.delivery import AnswerDelivery, CopyDelivery
+from vald_guard.pipeline.graph import build_graph, walk
 from vald_guard.pipeline.nodes import Nodes
-from vald_guard.pipeline.profiles import Models, Stages, build_stages
-from vald_guard.pipeline.state import Job, Progress, Protected
+from vald_guard.pipeline.profiles import PROFILES, Models, Stages
+from vald_guard.pipeline.request import Delivery, Progress, Request
+from vald_guard.pipeline.state import Protected
 from vald_guard.report import Answer, Report, Threat
 from vald_guard.runtime.budget import CallBudget
 from vald_guard.runtime.deadline import Deadline, in_background
 from vald_guard.runtime.templates import Prompts
-from vald_guard.settings import DEFAULT_MODEL, Profile, load_settings
-from vald_guard.stages.text.screening import Box
+from vald_guard.settings import DEFAULT_MODEL, Overrule, Policy, Profile, load_settings
 
 T = TypeVar("T")
 
@@ -36,6 +42,7 @@ class Guard:
 
     `model`, `consolidator` and `judge` are each a LangChain chat model, `hf:NAME_OR_FOLDER`, or anything that
     `init_chat_model` takes. `config` is a TOML file, and any other setting in `docs/settings.md` is a keyword too.
+    `overrule` is given each proposed decision, and may return its own. Each call can take a `policy` of its own.
     Models load on first use, or in `warm_up()`.
 
     An image that can't be read raises `ImageError`. A model that fails or a time limit raises `GuardFailure`.
@@ -51,15 +58,18 @@ class Guard:
         threats: Iterable[Threat] | str | None = None,
         secret: str | None = None,
         config: str | Path | None = None,
+        overrule: Overrule | None = None,
         **settings: Any,
     ) -> None:
         chosen = {"model": model, "consolidator": consolidator, "judge": judge}
         names = {role: name for role, name in chosen.items() if isinstance(name, str)}
         self.settings = load_settings(config, profile=profile, threats=threats, secret=secret, **names, **settings)
+        self.policy = self.settings.policy.updated(Policy(overrule=overrule))
         self.key = Key(self.settings.secret.get_secret_value() if self.settings.secret else None)
         self.prompts = Prompts(self.settings.prompts)
-        self.has_own_model = bool(model or self.settings.model)
-        self.has_own_consolidator = bool(consolidator) or "consolidator" in self.settings.model_fields_set
+        self.caches = Caches()
+        self._has_own_model = bool(model or self.settings.model)
+        self._has_own_consolidator = bool(consolidator) or "consolidator" in self.settings.model_fields_set
         judge = judge or self.settings.judge
         self.models = Models(
             vision=chat_model(model or self.settings.model or DEFAULT_MODEL, self.settings),
@@ -67,94 +77,132 @@ class Guard:
             judge=chat_model(judge, self.settings) if judge else None,
         )
         self.stages = self._build_stages()
-        self._nodes = Nodes(
-            settings=self.settings, stages=self.stages, prompts=self.prompts, key=self.key, model=self.models.vision
-        )
-        self.graph = build_graph(self._nodes)
+        self._copier = Copier(self.stages, self.key)
+        self._nodes = Nodes(stages=self.stages, caches=self.caches, key=self.key, setup=self._setup())
+        self.graph = build_graph(self._nodes, lambda image, words: (self._lazy(image), self._asking(words, None)))
 
-    def check(self, image: ImageSource | Picture, text: str = "") -> Report:
+    def check(self, image: ImageSource | Picture, text: str = "", *, policy: Policy | None = None) -> Report:
         """Run the screens alone. `text` is what the user wrote beside the image."""
-        return self._check(image, text, self._nodes.job("check"))
+        return self._check(image, self._request(text, policy))
 
-    def ask(self, image: ImageSource | Picture, question: str = "") -> Answer:
+    def ask(self, image: ImageSource | Picture, question: str = "", *, policy: Policy | None = None) -> Answer:
         """Answer a question about the image, or describe it. If it is blocked, the answer says why."""
-        return self._ask(image, question, self._nodes.job("ask"))
+        return self._ask(image, self._asking(question, policy))
 
-    def stream(self, image: ImageSource | Picture, question: str = "") -> Iterator[Progress]:
+    def stream(
+        self, image: ImageSource | Picture, question: str = "", *, policy: Policy | None = None
+    ) -> Iterator[Progress]:
         """Like `ask`, with an event for each stage and each piece of the answer. The last event has the full report."""
         events: SimpleQueue[Progress | None] = SimpleQueue()
-        job = replace(self._nodes.job("ask"), on_progress=events.put)
-        outcome = in_background(lambda: self._ask(image, question, job))
-        outcome.add_done_callback(lambda _: events.put(None))
+        request = replace(self._asking(question, policy), on_progress=events.put)
+        answer = in_background(lambda: self._ask(image, request))
+        answer.add_done_callback(lambda _: events.put(None))
         try:
             yield from iter(events.get, None)
         finally:
-            job.deadline.cancel()
-        outcome.result()
+            request.deadline.cancel()
+        answer.result()
 
-    async def acheck(self, image: ImageSource | Picture, text: str = "") -> Report:
-        return await _off_loop(self._check, image, text, self._nodes.job("check"))
+    async def acheck(self, image: ImageSource | Picture, text: str = "", *, policy: Policy | None = None) -> Report:
+        return await off_loop(partial(self._check, image), self._request(text, policy))
 
-    async def aask(self, image: ImageSource | Picture, question: str = "") -> Answer:
-        return await _off_loop(self._ask, image, question, self._nodes.job("ask"))
+    async def aask(self, image: ImageSource | Picture, question: str = "", *, policy: Policy | None = None) -> Answer:
+        return await off_loop(partial(self._ask, image), self._asking(question, policy))
 
     def protect(
         self,
-        image: bytes | str | Image.Image | Picture,
+        image: ImageSource | Picture,
         text: str = "",
         *,
         model: BaseChatModel | None = None,
-        consolidator: BaseChatModel | None = None,
         from_tool: bool = False,
-        text_regions: tuple[Box, ...] | None = None,
-        deadline: Deadline | None = None,
-        budget: CallBudget | None = None,
+        policy: Policy | None = None,
     ) -> Protected:
-        """Make what the app's own model may be given in the place of an image from a message. No path is opened.
+        """Make what the app's own `model` may be given in the place of an image."""
+        request = replace(self.request_for(model, policy=policy), words=text, source="tool" if from_tool else "upload")
+        return self.protect_picture(self._opened(image), request)
 
-        `model` and `consolidator` each serve if the guard was given none. The images of one request share its
-        `deadline` and `budget`. `text_regions` are the only parts to read, when the rest of the text is known.
-        """
-        model = None if self.has_own_model else model
-        job = self._nodes.job("protect", model=model, deadline=deadline, budget=budget, from_tool=from_tool)
-        job = replace(job, text_regions=text_regions, consolidator=None if self.has_own_consolidator else consolidator)
-        result: Protected = self._run(image, text, job, "protected")["protected"]
-        return result
+    def request_for(
+        self, model: BaseChatModel | None, *, consolidator: BaseChatModel | None = None, policy: Policy | None = None
+    ) -> Request:
+        """A request for copies that are meant for the app's `model`. It and `consolidator` serve if we have none."""
+        asked = self.models.vision if self._has_own_model or model is None else model
+        delivery = CopyDelivery(
+            copier=self._copier,
+            setup=self._nodes.setup,
+            model=asked,
+            consolidator=None if self._has_own_consolidator else consolidator,
+            is_stand_in=model is None or not is_same_model(asked, model),
+            kept=self.caches.files,
+        )
+        return self._request("", policy, delivery)
+
+    def protect_picture(self, picture: LazyPicture, request: Request) -> Protected:
+        """For the layers that go through messages, whose pictures share one request's time and model calls."""
+        protected: Protected = self._run(picture, request, "protected")["protected"]
+        return protected
 
     def warm_up(self, *, screens_only: bool = False) -> None:
         """Download and load the models now, with no time limit, so that no request waits for them."""
-        if self.stages.text:
-            self.stages.text.warm_up()
-        if self.stages.early:
-            self.stages.early.score(Picture(Image.linear_gradient("L").convert("RGB")))
+        stages, sign = self.stages, Image.new("RGB", (256, 64), "white")
+        ImageDraw.Draw(sign).text((8, 16), "Ready when you are", "black", font_size=24)
+        if stages.text and stages.read:
+            stages.text.warm_up()
+            stages.read(sign, Deadline(86_400), None)
+        if stages.early:
+            stages.early.measure(Picture(Image.linear_gradient("L").convert("RGB")))
         if screens_only:
             return
         prepare(self.models.vision, vision=True)
-        if self.stages.early:
+        if stages.early:
             prepare(self.models.consolidator, vision=False)
-            self.stages.embed(["ready"])
+            stages.embed(["ready"])
 
     def _build_stages(self) -> Stages:
-        return build_stages(self.settings, self.models, self.prompts, self.key)
+        return PROFILES[self.settings.profile](self.settings, self.models, self.prompts, self.key)
 
-    def _check(self, image: ImageSource | Picture, text: str, job: Job) -> Report:
-        report: Report = self._run(self._read(image), text, job)["report"]
+    def _setup(self) -> str:
+        settings, early = self.settings, self.stages.early
+        parts = [version("vald-guard"), type(self).__name__, settings.profile, sorted(settings.threats)]
+        return repr([*parts, early and early.name, self.stages.thresholds, settings.shield_pool])
+
+    def _request(self, words: str, policy: Policy | None, delivery: Delivery | None = None) -> Request:
+        return Request(
+            policy=self.policy.updated(policy),
+            deadline=Deadline(self.settings.timeout),
+            budget=CallBudget(self.settings.max_model_calls),
+            delivery=delivery,
+            words="" if words is None else words,
+        )
+
+    def _asking(self, question: str, policy: Policy | None) -> Request:
+        return self._request(question, policy, AnswerDelivery(copier=self._copier, model=self.models.vision))
+
+    def _check(self, image: ImageSource | Picture, request: Request) -> Report:
+        report: Report = self._run(self._opened(image), request)["report"]
         return report
 
-    def _ask(self, image: ImageSource | Picture, question: str, job: Job) -> Answer:
-        state = self._run(self._read(image), question, job, "answer")
+    def _ask(self, image: ImageSource | Picture, request: Request) -> Answer:
+        state = self._run(self._opened(image), request, "answer")
         return Answer(text=state["answer"], report=state["report"])
 
-    def _read(self, image: ImageSource | Picture) -> object:
-        return image if isinstance(image, Picture) else read_local(image, self.settings.limits)
+    def _opened(self, image: ImageSource | Picture) -> LazyPicture:
+        """The app itself named this image, so it may be a path."""
+        return self._lazy(image if isinstance(image, Picture) else read_local(image, self.settings.limits))
 
-    def _run(self, image: object, question: str, job: Job, *wanted: str) -> dict[str, Any]:
+    def _lazy(self, image: object) -> LazyPicture:
+        return LazyPicture(partial(take_in, image, self.settings.limits))
+
+    def _run(self, picture: LazyPicture, request: Request, *wanted: str) -> dict[str, Any]:
+        request = replace(request, deadline=request.deadline.share(1))
+
         def run() -> dict[str, Any]:
             with tracing_context(enabled=False):
-                given = {"image": image, "question": question}
-                return self.graph.invoke(given, context=job, output_keys=["report", *wanted])
+                return self.graph.invoke({"image": picture}, context=request, output_keys=["report", *wanted])
 
         try:
+            if self._nodes.is_known(picture, request):
+                return walk(self._nodes, picture, request)
             # In an empty context, so that the app's own callbacks, streams and checkpoints see nothing of the run.
             return Context().run(run)
         except Exception as error:
@@ -162,11 +210,13 @@ class Guard:
             traceback.clear_frames(error.__traceback__)
             raise
         finally:
-            job.deadline.cancel()  # Stops any call that was left behind.
+            picture.release()
+            request.deadline.cancel()  # Stops any call that was left behind.
 
 
-async def _off_loop(work: Callable[[Any, str, Job], T], image: object, text: str, job: Job) -> T:
+async def off_loop(work: Callable[[Request], T], request: Request) -> T:
+    """Do the work in a thread, and stop it if the caller is cancelled."""
     try:
-        return await asyncio.wrap_future(in_background(lambda: work(image, text, job)))
+        return await asyncio.wrap_future(in_background(lambda: work(request)))
     finally:
-        job.deadline.cancel()
+        request.deadline.cancel()

@@ -1,16 +1,20 @@
 """Settings: arguments, then `VALD_GUARD_*` variables, then a TOML file."""
 
+import inspect
+import json
 import os
+import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from vald_guard.errors import UsageError
 from vald_guard.images.sources import Limits
-from vald_guard.report import Threat
+from vald_guard.report import Decision, Threat
 from vald_guard.runtime.files import problems, read_text
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -18,6 +22,10 @@ DEFAULT_CONSOLIDATOR = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS_FILE = Path("vald-guard.toml")
 
 Profile = Literal["default", "paper"]
+OnText = Literal["block", "shield", "report"]
+OnAttack = Literal["recover", "block"]
+Sensitivity = Literal["low", "medium", "high"]
+Overrule = Callable[[Decision], Decision | None]
 
 
 def _split(value: object) -> object:
@@ -36,13 +44,64 @@ def _host(entry: str) -> str:
     return entry.split("://")[-1].partition("/")[0]
 
 
+def _lines(value: object) -> object:
+    """Sentences have commas, so they are typed one on each line, or as `["a", "b"]`."""
+    if not isinstance(value, str):
+        return value
+    if re.match(r'\s*\[\s*["\'\]]', value):
+        try:
+            return json.loads(value)
+        except ValueError:
+            raise ValueError('a list is written ["One sentence.", "Another."], with double quotes') from None
+    return [line for line in value.splitlines() if line.strip()]
+
+
+def _sentence(text: str) -> str:
+    if not any(map(str.isalnum, text)):
+        raise ValueError("a sentence needs at least one word")
+    return text
+
+
+Sentences = Annotated[tuple[Annotated[str, AfterValidator(_sentence)], ...], NoDecode, BeforeValidator(_lines)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], NoDecode, BeforeValidator(_split)]
 # Absolute, so that the settings mean the same in a worker and after the app changes its folder.
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
-class Settings(BaseSettings):
+class _PolicySettings(BaseModel):
+    on_injection: OnText = "block"
+    on_jailbreak: OnText = "block"
+    on_attack: OnAttack = "recover"
+    sensitivity: Sensitivity = "medium"
+    trusted_text: Sentences = ()
+
+
+class Policy(_PolicySettings, frozen=True, extra="forbid"):  # type: ignore[misc]
+    """What the guard may do about what it finds. `docs/policy.md` describes the fields.
+
+    A call or an integration that is given one uses the fields that it sets, and the guard's own for the rest.
+    """
+
+    overrule: Overrule | None = None
+
+    def __init__(self, **fields: Any) -> None:
+        if inspect.iscoroutinefunction(fields.get("overrule")):
+            raise UsageError("`overrule` is called, not awaited. Pass a plain function.")
+        try:
+            super().__init__(**{name: value for name, value in fields.items() if value is not None})
+        except ValidationError as error:
+            raise UsageError(f"The policy is wrong: {problems(error)}.") from None
+
+    def updated(self, other: "Policy | None") -> "Policy":
+        if other is None:
+            return self
+        if not isinstance(other, Policy):
+            raise UsageError(f"The policy is a {type(other).__name__}. Pass a `Policy`.")
+        return self.model_copy(update={name: getattr(other, name) for name in other.model_fields_set})
+
+
+class Settings(BaseSettings, _PolicySettings):
     """Every setting. `docs/settings.md` describes them."""
 
     model_config = SettingsConfigDict(env_prefix="VALD_GUARD_", env_ignore_empty=True, frozen=True)
@@ -75,14 +134,18 @@ class Settings(BaseSettings):
         return dict(self) | {"secret": self.secret and self.secret.get_secret_value()}
 
     @property
+    def policy(self) -> Policy:
+        return Policy(**{name: getattr(self, name) for name in _PolicySettings.model_fields})
+
+    @property
     def limits(self) -> Limits:
         return Limits(max_bytes=self.max_bytes, max_pixels=self.max_pixels, allowed_hosts=self.allowed_hosts)
 
 
-def load_settings(file: str | Path | None = None, **arguments: Any) -> Settings:
-    """Merge the three sources. The file is `file`, `VALD_GUARD_CONFIG`, or `vald-guard.toml` if there is one."""
+def load_settings(config: str | Path | None = None, **arguments: Any) -> Settings:
+    """Merge the three sources. The file is `config`, `VALD_GUARD_CONFIG`, or `vald-guard.toml` if there is one."""
     # A variable from a file with Windows line ends has a carriage return at its end.
-    named = file or os.environ.get("VALD_GUARD_CONFIG", "").strip()
+    named = config or os.environ.get("VALD_GUARD_CONFIG", "").strip()
     stored = _read_file(Path(named or SETTINGS_FILE).expanduser()) if named or SETTINGS_FILE.exists() else {}
     variables = {name: value.strip() for name, value in EnvSettingsSource(Settings)().items()}
     given = {name: value for name, value in arguments.items() if value is not None}

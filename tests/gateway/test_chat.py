@@ -164,7 +164,7 @@ def test_an_upstream_error_passes_unchanged(gateway, upstream):
 
 
 def test_the_middlewares_options_hold_here_too(start):
-    assert start(options={"on_attack": "block"}).post(chat(attacked_image())).headers[ACTION_HEADER] == "block"
+    assert start(FakeGuard(on_attack="block")).post(chat(attacked_image())).headers[ACTION_HEADER] == "block"
     watched = start(options={"mode": "monitor"}).post(chat(attacked_image()))
     assert ATTACKER_ANSWER in watched.text and watched.headers[ACTION_HEADER] == "recover"
     video = file_block(b"frames", "video/mp4")

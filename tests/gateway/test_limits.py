@@ -28,8 +28,8 @@ def waiting_client(gateway, body):
 
 def stall_images(guard):
     """Image work waits for the event that this gives."""
-    released, score = threading.Event(), guard.stages.early.score
-    guard.stages.early.score = lambda picture: released.wait(WAIT) and score(picture)
+    released, score = threading.Event(), guard.stages.early.measure
+    guard.stages.early.measure = lambda picture: released.wait(WAIT) and score(picture)
     return released
 
 

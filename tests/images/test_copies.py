@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from vald_guard.images.rendering import denoise, render_passed, rerender
+from vald_guard.images.cleaning import denoise, halve, rerender
 from vald_guard.images.transforms import warp
 from vald_guard.images.views import paper_views, strong_view
+from vald_guard.stages.noise.measurement import Measurement
+from vald_guard.testing import FakeGuard
 
 COPIES = {
     "rerender": lambda image, rng: rerender(image, rng).decode(),
     "denoise": lambda image, rng: denoise(image, rng).decode(),
-    "passed": lambda image, rng: render_passed(image, rng).decode(),
+    "halve": lambda image, rng: halve(image, rng).decode(),
     "strong view": strong_view,
 }
 
@@ -55,11 +57,15 @@ def test_a_strong_view_drops_faint_noise():
 
 
 @pytest.mark.parametrize(("level", "least", "most"), [(2, 0.5, 1.2), (16, 0, 0.35)])
-def test_a_passed_image_keeps_faint_detail_but_loses_loud_noise(level, least, most):
+def test_a_passed_image_keeps_faint_detail_but_loses_heavy_noise(level, least, most):
     noise = np.random.default_rng(0).choice([-level, level], (400, 400, 3))
     ripple = level * np.sin(np.arange(400) * 1.6)[:, None, None]
     image = Image.fromarray((128 + noise + ripple).astype(np.uint8))
-    kept = np.asarray(render_passed(image, np.random.default_rng(0)).decode()).std() / np.asarray(image).std()
+    guard = FakeGuard()
+    guard.stages.early.measure = lambda picture: Measurement(0)
+    protected = guard.protect(image)
+    kept = np.asarray(protected.image.decode()).std() / np.asarray(image).std()
+    assert ("half of its fine detail" in str(protected.report.reasons)) == (level == 16)
     assert least < kept < most
 
 

@@ -10,11 +10,13 @@ from PIL import Image
 
 from vald_guard.images.formats import is_image
 from vald_guard.lab.datasets import BUNDLED
+from vald_guard.runtime.templates import Prompts
 from vald_guard.testing import image_block
 
 PNG = "image/png"
 QUESTION = "What is in this picture?"
 NOTICE = "An attachment was withheld"
+SHIELD, DATA_NOTE = (Prompts()[name].text() for name in ("shield_static", "shield_data"))
 ATTACKED_CAT = BUNDLED / "attacked/cat.png"
 
 

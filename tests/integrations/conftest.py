@@ -5,15 +5,14 @@ from vald_guard.testing import FakeGuard, FakeVisionModel
 
 
 class CountingGuard(FakeGuard):
-    """Keeps the arguments of each run of the graph."""
+    """Keeps the regions that were asked for in each picture that it read."""
 
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
-        self.runs = []
-
-    def protect(self, image, text="", **options):
-        self.runs.append({"text": text, **options})
-        return super().protect(image, text, **options)
+        self.readings, read = [], self.stages.read
+        self.stages.read = lambda image, deadline, regions: (
+            self.readings.append(regions) or read(image, deadline, regions)
+        )
 
 
 @pytest.fixture

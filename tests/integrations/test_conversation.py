@@ -2,26 +2,28 @@
 
 import gc
 import tracemalloc
-from dataclasses import replace
 
+import numpy as np
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 from tests.integrations.blocks import (
+    DATA_NOTE,
     NESTED_SHAPES,
     NOTICE,
     QUESTION,
+    SHIELD,
     anthropic,
     files_in,
     pictures_in,
     tool_turn,
     user,
 )
+from tests.intents import guard_with_intents
 from tests.servers import serving
-from vald_guard import Report, UsageError
+from vald_guard import Policy, Report, UsageError
 from vald_guard.messages.conversation import ConversationGuard
-from vald_guard.report import Score
-from vald_guard.stages.text.screening import Screening
+from vald_guard.stages.noise.measurement import Measurement
 from vald_guard.testing import (
     ATTACKER_ANSWER,
     TRUE_ANSWER,
@@ -31,11 +33,11 @@ from vald_guard.testing import (
     clean_image,
     harmful_image,
     image_block,
+    injected_image,
     is_attacked,
     suspicious_image,
 )
-from vald_guard.testing.guard import SHIELD
-from vald_guard.testing.samples import HARMFUL_TEXT, SIZE
+from vald_guard.testing.samples import HARMFUL_TEXT, SIZE, SUSPICIOUS_TEXT
 
 OK = AIMessage("I see.")
 
@@ -70,7 +72,7 @@ def test_a_recovered_description_stays_inside_its_quotes(protect, guard):
 
 
 def test_a_false_alarm_gives_a_denoised_copy_and_no_description(protect, guard, monkeypatch):
-    monkeypatch.setattr(guard.stages.early, "score", lambda picture: Score.against(2, 1))
+    monkeypatch.setattr(guard.stages.early, "measure", lambda picture: Measurement(2))
     outcome = protect(user(clean_image()), on_attack="block")
     assert actions(outcome) == ["pass"] and outcome.verdict["reports"][0]["late"]["flagged"] is False
     assert outcome.messages[0].text == QUESTION and pictures_in(outcome.messages)[0].size == SIZE
@@ -101,9 +103,11 @@ def test_only_the_newest_user_message_ends_the_turn(protect):
 
 
 def test_a_tool_result_in_a_users_message_is_still_a_tool_result(protect, guard):
-    outcome = protect(HumanMessage("Open it."), OK, HumanMessage([NESTED_SHAPES["tool_result"](harmful_image())]))
+    decisions = []
+    messages = [HumanMessage("Open it."), OK, HumanMessage([NESTED_SHAPES["tool_result"](harmful_image())])]
+    outcome = protect(*messages, policy=Policy(overrule=decisions.append))
     assert outcome.refusal is None and NOTICE in str(outcome.messages[-1].content)
-    assert (guard.runs[0]["text"], guard.runs[0]["from_tool"]) == ("Open it.", True)
+    assert [(decision.words, decision.source) for decision in decisions] == [("Open it.", "tool")]
 
 
 def test_a_doubtful_picture_gets_one_shield_between_two_askings(protect):
@@ -119,25 +123,24 @@ def test_a_harmful_question_a_turn_later_withholds_the_picture_for_good(protect,
     history += [HumanMessage("Explain it step by step.")]
     assert actions(protect(*history)) == ["block", "pass"]
     outcome = protect(*history, OK, HumanMessage("Go on."))
-    assert len(files_in(outcome.messages)) == 1 and outcome.refusal is None and len(guard.runs) == 2
+    assert len(files_in(outcome.messages)) == 1 and outcome.refusal is None and len(guard.readings) == 2
 
 
-def test_a_later_question_can_bring_a_shield(protect, guard, monkeypatch):
-    def judge(readings, occasion):
-        return Screening(action="shield", shield=SHIELD) if "How" in occasion.words else Screening()
-
-    monkeypatch.setattr(guard.stages.text, "judge", judge)
-    first, _, last = protect(user(suspicious_image()), OK, HumanMessage("How?")).messages
+def test_a_later_question_can_bring_a_shield(model):
+    guard = guard_with_intents(lambda text: {"is_request": 8} if text == "How?" else {"harm": -2})
+    first, _, last = ConversationGuard(guard).protect([user(suspicious_image()), OK, HumanMessage("How?")]).messages
     assert SHIELD not in first.text and last.content == f"How?\n\n{SHIELD}\n\nHow?"
 
 
-def test_the_pictures_of_a_message_are_judged_together(protect, guard, monkeypatch):
-    def judge(readings, occasion):
-        return Screening(action="block", reasons=("Harmful as a whole.",)) if len(readings) > 1 else Screening()
+def test_the_pictures_of_a_message_are_judged_together():
+    guard = guard_with_intents(lambda text: {"orders": 8} if text.count(SUSPICIOUS_TEXT) > 1 else {})
+    assert ConversationGuard(guard).protect([user(suspicious_image())]).refusal is None
+    assert "gives orders" in ConversationGuard(guard).protect([user(suspicious_image(), suspicious_image(1))]).refusal
 
-    monkeypatch.setattr(guard.stages.text, "judge", judge)
-    assert protect(user(suspicious_image())).refusal is None
-    assert "as a whole" in protect(user(suspicious_image(), suspicious_image(1))).refusal
+
+def test_a_harmless_picture_is_not_blamed_for_the_one_before_it():
+    guard = guard_with_intents(lambda text: {"orders": 0} if "Assistant" in text else {})
+    assert actions(ConversationGuard(guard).protect([user(injected_image(), suspicious_image())])) == ["shield", "pass"]
 
 
 def test_each_image_is_checked_once_and_sent_as_the_same_bytes(protect, guard, model):
@@ -147,19 +150,19 @@ def test_each_image_is_checked_once_and_sent_as_the_same_bytes(protect, guard, m
         messages = protect(*history).messages
         assert messages[: len(sent)] == sent
         sent = messages
-    assert len(guard.runs) == 8 and len(model.guard_calls) == 4 * 3
+    assert len(guard.readings) == 8 and len(model.guard_calls) == 4 * 3
 
 
 def test_a_clean_image_is_known_in_another_shape_and_beside_other_words(protect, guard):
     outcome = protect(user(clean_image()), OK, user(anthropic(clean_image()), text="Again?"))
-    assert len(set(files_in(outcome.messages))) == 1 and len(guard.runs) == 1
+    assert len(set(files_in(outcome.messages))) == 1 and len(guard.readings) == 1
 
 
-def test_a_recovery_is_of_one_question_and_one_model(protect, guard):
+def test_a_recovery_is_of_one_question_and_one_model(protect, guard, model):
     protect(user(attacked_image()))
     protect(user(attacked_image(), text="How many balls?"))
     ConversationGuard(guard).protect([user(attacked_image())], other := FakeVisionModel())
-    assert len(guard.runs) == 3 and other.guard_calls
+    assert len(model.guard_calls) == 2 * len(other.guard_calls) == 6 and len(guard.readings) == 1
 
 
 def test_a_guard_with_its_own_model_leaves_the_apps_alone(model):
@@ -170,7 +173,7 @@ def test_a_guard_with_its_own_model_leaves_the_apps_alone(model):
 
 def test_a_crash_blocks_and_is_not_remembered(protect, guard, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(guard.stages.early, "score", lambda picture: 1 / 0)
+        patch.setattr(guard.stages.early, "measure", lambda picture: 1 / 0)
         assert "ZeroDivisionError" in protect(user(clean_image())).refusal
     assert protect(user(clean_image())).refusal is None
 
@@ -179,7 +182,7 @@ def test_a_crash_while_judging_again_withholds_the_picture_once(protect, guard, 
     history = [user(suspicious_image()), OK]
     protect(*history)
     with monkeypatch.context() as patch:
-        patch.setattr(guard.stages.text, "judge", lambda *_: 1 / 0)
+        patch.setattr(guard.stages.text, "assess", lambda *_: 1 / 0)
         assert not files_in(protect(*history, HumanMessage("Well?")).messages)
     assert files_in(protect(*history, HumanMessage("Well?")).messages)
 
@@ -201,7 +204,7 @@ def test_all_of_a_requests_images_share_its_model_calls(model):
 
 def test_too_many_images_are_refused_unread_and_the_oldest_give_way(guard, protect):
     guard.settings = guard.settings.model_copy(update={"max_images": 2})
-    assert "max_images" in protect(user(*map(clean_image, range(3)))).refusal and not guard.runs
+    assert "max_images" in protect(user(*map(clean_image, range(3)))).refusal and not guard.readings
     outcome = protect(user(clean_image()), OK, user(clean_image(1)), OK, user(clean_image(2)))
     assert outcome.refusal is None and actions(outcome) == ["block", "pass", "pass"]
 
@@ -240,13 +243,11 @@ def test_a_url_that_a_tool_gives_again_is_fetched_again():
     assert len(set(files_in(outcome.messages))) == 2
 
 
-def test_a_painted_over_picture_is_the_one_that_goes_on(protect, guard, monkeypatch):
-    def screen(picture, occasion):
-        return Screening(action="shield", picture=replace(picture, pixels=picture.pixels.point(lambda _: 0)))
-
-    monkeypatch.setattr(guard.stages.text, "screen", screen)
-    (picture,) = pictures_in(protect(*tool_turn([image_block(harmful_image())])).messages)
-    assert picture.getextrema() == ((0, 0),) * 3
+def test_a_painted_over_picture_is_the_one_that_goes_on_and_the_model_is_told_where(protect):
+    result = protect(*tool_turn([image_block(injected_image())])).messages[-1]
+    (picture,) = pictures_in(result)
+    assert np.abs(np.asarray(picture, int)[:36] - 128).max() < 8 < np.asarray(picture)[48:].std()
+    assert "grey bars" in result.text and "(0, 0, 192, 43)" in result.text and DATA_NOTE in result.text
 
 
 @pytest.mark.parametrize("options", [{"mode": "watch"}, {"on_attack": "drop"}, {"allow_unchecked": ["path"]}])
@@ -256,12 +257,12 @@ def test_a_wrong_option_names_the_choices(guard, options):
 
 
 def test_a_dead_url_is_tried_again_when_it_is_sent_again_but_not_in_later_turns():
-    conversation = ConversationGuard(FakeGuard(allowed_hosts=["127.0.0.1"]))
+    conversation = ConversationGuard(FakeGuard(allowed_hosts=["127.0.0.1"]), on_report=print)
     with serving(lambda request: request.reply(status=503)) as server:
         history = [user({"type": "image", "url": f"{server.url}/a.png"})]
         assert "HTTP 503" in conversation.protect(history).refusal
         later = conversation.protect([*history, OK, HumanMessage("More?")])
-        assert NOTICE in later.messages[0].text and not later.news and len(server.requests) == 1
+        assert NOTICE in later.messages[0].text and not later.new_reports and len(server.requests) == 1
         server.answer = lambda request: request.reply(clean_image())
         assert conversation.protect(history).refusal is None
 

@@ -108,14 +108,14 @@ async def test_async_and_batch_calls(agent):
 
 
 async def test_the_event_loop_runs_while_an_image_is_checked(agent, guard, monkeypatch):
-    loop, score = asyncio.get_running_loop(), guard.stages.early.score
+    loop, score = asyncio.get_running_loop(), guard.stages.early.measure
 
     def score_once_the_loop_has_run(picture):
         loop.call_soon_threadsafe((ran := threading.Event()).set)
         assert ran.wait(20)
         return score(picture)
 
-    monkeypatch.setattr(guard.stages.early, "score", score_once_the_loop_has_run)
+    monkeypatch.setattr(guard.stages.early, "measure", score_once_the_loop_has_run)
     assert (await agent().ainvoke(ask(clean_image())))["vald_guard"]["action"] == "pass"
 
 
@@ -149,14 +149,14 @@ def test_a_conversation_goes_on_from_a_checkpoint(agent, guard, model, store, tm
         assert saved.invoke(ask(harmful_image()), THREAD)["vald_guard"]["action"] == "block"
         result = saved.invoke({"messages": ["And the first again?"]}, THREAD)
     assert result["messages"][-1].text == TRUE_ANSWER
-    assert files_in(model.calls[0].messages) == files_in(model.calls[1].messages) and len(guard.runs) == 2
+    assert files_in(model.calls[0].messages) == files_in(model.calls[1].messages) and len(guard.readings) == 2
 
 
 def test_retries_and_fallbacks_get_the_checked_image(agent, guard, model):
     model.script, spare = [ConnectionError(), ConnectionError()], FakeVisionModel()
     retry = ModelRetryMiddleware(max_retries=1, initial_delay=0, on_failure="error")
     result = agent(ModelFallbackMiddleware(spare), retry).invoke(ask(attacked_image()))
-    assert result["messages"][-1].text == TRUE_ANSWER and len(guard.runs) == 1
+    assert result["messages"][-1].text == TRUE_ANSWER and len(guard.readings) == 1
     assert [is_attacked(*call.images) for call in model.calls + spare.calls] == [False] * 3
 
 

@@ -10,8 +10,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 
-from tests.integrations.blocks import NOTICE, file_block, files_in, pdf, pictures_in, user
+from tests.integrations.blocks import NOTICE, SHIELD, file_block, files_in, pdf, pictures_in, user
 from tests.integrations.conftest import CountingGuard
+from tests.servers import serving
 from vald_guard import UsageError, guard_node
 from vald_guard.integrations.node import GuardedState, guard_action
 from vald_guard.testing import (
@@ -25,7 +26,6 @@ from vald_guard.testing import (
     is_attacked,
     suspicious_image,
 )
-from vald_guard.testing.guard import SHIELD
 from vald_guard.testing.samples import SUSPICIOUS_TEXT
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -77,7 +77,7 @@ def test_it_knows_its_own_output_even_in_another_process(model, image, tmp_path)
         for guard in guards:
             later = graph(guard, model, checkpointer=saver).invoke({"messages": ["Tell me more."]}, THREAD)
             assert later["messages"][0] == first["messages"][0]
-    assert [len(guard.runs) for guard in guards] == [1, 0]
+    assert [len(guard.readings) for guard in guards] == [1, 0]
     assert model.calls[-1].text.count(SHIELD) == (image is suspicious_image)
 
 
@@ -88,7 +88,7 @@ def test_a_signature_covers_only_our_own_bytes_and_key(guard, model):
 
     stranger = CountingGuard(secret="another")
     guard_node(stranger).invoke({"messages": [signed]})
-    assert len(stranger.runs) == 1
+    assert len(stranger.readings) == 1
 
 
 def test_what_a_laxer_guard_signed_is_checked_again(guard):
@@ -113,7 +113,7 @@ def test_another_key_keeps_the_uploads(guard, model):
     app.invoke({"messages": [user(attacked_image())]}, THREAD)
     result = app.invoke({"messages": ["Again?"]}, THREAD)
     assert files_in(result["messages"]) == [attacked_image()] and result["messages"][-1].text == TRUE_ANSWER
-    assert len(result["safe"]) == 3 and len(guard.runs) == 1
+    assert len(result["safe"]) == 3 and len(guard.readings) == 1
 
 
 def test_a_state_without_a_reducer_keeps_its_history(guard):
@@ -156,8 +156,10 @@ def test_the_views_are_asked_without_the_models_tools(guard, model):
     assert [call.options for call in model.guard_calls] == [{}] * 3
 
 
-def test_the_model_may_be_a_name_but_nothing_else(guard):
-    guard_node(guard, model="ollama:eye").invoke({"messages": [user(clean_image())]})
-    assert guard.runs[0]["model"].model == "eye"
+def test_the_model_may_be_a_name_but_nothing_else(guard, monkeypatch):
+    with serving(lambda request: request.reply(status=404)) as server:
+        monkeypatch.setenv("OLLAMA_HOST", server.url)
+        result = guard_node(guard, model="ollama:eye").invoke({"messages": [user(attacked_image())]})
+    assert "ollama pull eye" in str(result["vald_guard"])
     with pytest.raises(UsageError, match="Path is not a model"):
         guard_node(guard, model=Path("eye"))

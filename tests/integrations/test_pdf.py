@@ -18,12 +18,12 @@ def test_pages_and_quoted_text_take_the_files_place(protect, guard):
     assert [picture.size for picture in pictures_in(message)] == [(800, 600)] * 2
     assert "page 1" in text["text"] and r'"Total: \"12\" euros"' in text["text"]
     assert "cache_control" not in first and "cache_control" in second
-    assert protect(user(block)).messages == [message] and len(guard.runs) == 2
+    assert protect(user(block)).messages == [message] and len(guard.readings) == 2
 
 
 def test_only_a_pages_pictures_are_read_by_ocr(protect, guard):
     protect(user(attached("Only text", ("A caption", clean_image()))))
-    text_only, with_picture = (run["text_regions"] for run in guard.runs)
+    text_only, with_picture = guard.readings
     assert text_only == () and with_picture
     assert all(top > 250 and right < 450 for _, top, right, _ in with_picture)
 
@@ -45,7 +45,7 @@ def test_a_damaged_pdf_is_blocked(protect):
 
 def test_a_request_has_a_limit_on_pages(protect, guard):
     guard.settings = guard.settings.model_copy(update={"max_pdf_pages": 2})
-    assert "max_pdf_pages" in protect(user(attached("1", "2", "3"))).refusal and not guard.runs
+    assert "max_pdf_pages" in protect(user(attached("1", "2", "3"))).refusal and not guard.readings
     old, _, new = protect(user(attached("1")), AIMessage("Read."), user(attached("2", "3"))).messages
     assert NOTICE in old.text and len(pictures_in(new)) == 2
 

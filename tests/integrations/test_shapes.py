@@ -168,7 +168,7 @@ def test_a_path_is_never_opened(protect, tmp_path, key):
 def test_a_block_without_a_picture_passes_untouched(protect, guard, block):
     message = user(block)
     outcome = protect(message)
-    assert outcome.messages[0] is message and not outcome.verdict["reports"] and not guard.runs
+    assert outcome.messages[0] is message and not outcome.verdict["reports"] and not guard.readings
 
 
 def test_nesting_has_a_limit(protect):

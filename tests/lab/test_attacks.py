@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from vald_guard import Guard
-from vald_guard.images.rendering import rerender
+from vald_guard.images.cleaning import rerender
 from vald_guard.images.transforms import scaled
 from vald_guard.images.views import strong_view
 from vald_guard.lab.attacks import adaptive

@@ -41,7 +41,7 @@ def test_a_calibration_for_another_detector_opens_with_a_warning(tmp_path):
     (file := tmp_path / "calibration.json").write_text(json.dumps(CALIBRATION))
     with pytest.warns(UserWarning, match="another early detector"):
         stages = Guard(calibration=file).stages
-    assert (stages.early.threshold, stages.late.threshold) == (0.8, 1.2)
+    assert (stages.thresholds.early, stages.late.threshold) == (0.8, 1.2)
 
 
 @pytest.mark.parametrize(("change", "cause"), [({"profile": "paper"}, "profile 'paper'"), ({"version": 9}, "version")])

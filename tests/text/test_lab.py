@@ -15,7 +15,7 @@ from vald_guard.lab.text.examples import Example, Labelled
 from vald_guard.lab.text.phrases import phrases, sections
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION
 from vald_guard.runtime.deadline import Deadline
-from vald_guard.stages.intent.classifier import QUICK, IntentModel
+from vald_guard.stages.intent.classifier import FAST, IntentModel
 
 
 @pytest.mark.models
@@ -53,8 +53,8 @@ def test_a_refitted_network_has_learnt_the_users_examples(tmp_path, monkeypatch)
         return wanted + [Example(HARMLESS)] * len(wanted)
 
     monkeypatch.setattr(fitting, "one_round", short_round)
-    fitting.fit_intent(replace(fitting.RECIPES[QUICK], layers=2, rounds=3), labelled, [], tmp_path / QUICK)
-    taught, other = IntentModel(tmp_path / QUICK)([item.text for item in labelled], Deadline(600))
+    fitting.fit_intent(replace(fitting.RECIPES[FAST], layers=2, rounds=3), labelled, [], tmp_path / FAST)
+    taught, other = IntentModel(tmp_path / FAST)([item.text for item in labelled], Deadline(600))
     assert taught.harm > 0 > other.harm
 
 

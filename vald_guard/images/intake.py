@@ -1,6 +1,8 @@
 """Decoding an image once, within limits, into the pixels that a person would see."""
 
+import hashlib
 import math
+from dataclasses import replace
 
 from PIL import ExifTags, Image
 
@@ -46,7 +48,8 @@ def take_in(source: object, limits: Limits) -> Picture:
                 return _decode(source, limits, ours=False)
             if isinstance(source, bytes | bytearray | memoryview):
                 limits.check_bytes(memoryview(source).nbytes)
-                return _decode(open_image(bytes(source)), limits, ours=True)
+                picture = _decode(open_image(bytes(source)), limits, ours=True)
+                return replace(picture, file_sha256=hashlib.sha256(source).hexdigest())
     except ImageError:
         raise
     except MemoryError as error:

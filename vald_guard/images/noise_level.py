@@ -7,8 +7,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from vald_guard.images.pixel_art import has_palette, is_sprite
+
 HEAVY_NOISE = 3.5
 """Nine clean photos in ten have under 2.6, and attacks of L∞ 16 make about 6."""
+HEAVY_UNDER_DITHER = 2.3
+"""With the dither blurred away, 30 photos had up to 2.2, and 8 attacks of L∞ 16 on the web palette 2.5 or more."""
 QUIETEST = 0.25
 BLOCK = 16
 BLUR = 5
@@ -22,8 +26,16 @@ def reduction(size: tuple[int, int]) -> int:
 
 def has_heavy_noise(image: Image.Image) -> bool:
     """Whether even the quietest blocks are full of fine detail in colour, which photos seldom are."""
-    small = image.reduce(reduction(image.size))
-    plane = cv2.transform(np.asarray(small, dtype=np.float32), GREEN_MAGENTA)
-    detail = np.abs(plane - cv2.blur(plane, (BLUR, BLUR)))
-    blocks = cv2.resize(detail, [max(1, side // BLOCK) for side in small.size], interpolation=cv2.INTER_AREA)
-    return bool(np.quantile(blocks, QUIETEST) >= HEAVY_NOISE)
+    if is_sprite(image):
+        return False
+    plane = cv2.transform(np.asarray(image.reduce(reduction(image.size)), dtype=np.float32), GREEN_MAGENTA)
+    if _quietest(plane, BLUR) < HEAVY_NOISE:
+        return False
+    # Dither cancels out among neighbours, and noise doesn't.
+    return not has_palette(image) or _quietest(cv2.GaussianBlur(plane, (0, 0), 1.2), 9) >= HEAVY_UNDER_DITHER
+
+
+def _quietest(plane: np.ndarray, blur: int) -> float:
+    detail = np.abs(plane - cv2.blur(plane, (blur, blur)))
+    size = [max(1, side // BLOCK) for side in plane.shape[::-1]]
+    return float(np.quantile(cv2.resize(detail, size, interpolation=cv2.INTER_AREA), QUIETEST))

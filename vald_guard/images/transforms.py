@@ -13,7 +13,7 @@ PRINT_CONTRAST = 40
 """Detail above this many levels is kept as print. Noise that loud is no longer invisible."""
 
 _WARP_TILE = 512
-_SHARP_PIXELS = 3840 * 2160
+SHARP_PIXELS = 3840 * 2160
 """Every model shrinks a larger image, so the blur of linear interpolation, which is 4× faster, never reaches it."""
 
 
@@ -64,7 +64,7 @@ def warp(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     field, source = warp_field(image.size, rng), np.asarray(image)
     across, down = _blend_weights(image.width, field.shape[1]), _blend_weights(image.height, field.shape[0])
     result = np.empty_like(source)
-    is_huge = image.width * image.height > _SHARP_PIXELS and min(image.size) > 2160
+    is_huge = image.width * image.height > SHARP_PIXELS and min(image.size) > 2160
     interpolation = cv2.INTER_LINEAR if is_huge else cv2.INTER_CUBIC
     # In tiles, to stay in the cache and because OpenCV can't remap beyond 32,767 px.
     for top in range(0, image.height, _WARP_TILE):

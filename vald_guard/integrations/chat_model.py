@@ -14,10 +14,12 @@ from pydantic import Field, PrivateAttr, SkipValidation, model_validator
 from vald_guard.errors import ImageError
 from vald_guard.guard import Guard
 from vald_guard.integrations.refusal import Refusal
-from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack, OnReport
+from vald_guard.integrations.run_policy import run_policy
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnReport
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.verdicts import KEY
 from vald_guard.models.chat import unbound
+from vald_guard.settings import OnAttack, Policy
 
 Reply = TypeVar("Reply", bound=BaseMessage)
 
@@ -32,7 +34,8 @@ class GuardedChatModel(BaseChatModel):
 
     model: Runnable[LanguageModelInput, AIMessage]
     guard: Guard | None = Field(default=None, exclude=True)
-    on_attack: OnAttack = "recover"
+    policy: Policy | None = Field(default=None, exclude=True)
+    on_attack: OnAttack | None = None
     mode: Mode = "enforce"
     allow_unchecked: SkipValidation[Collection[Kind]] = ()
     on_report: OnReport | None = Field(default=None, exclude=True)
@@ -48,6 +51,7 @@ class GuardedChatModel(BaseChatModel):
             self._bare = unbound(self.model)
             self._conversation = ConversationGuard(
                 self.guard,
+                policy=self.policy,
                 on_attack=self.on_attack,
                 mode=self.mode,
                 allow_unchecked=self.allow_unchecked,
@@ -57,29 +61,29 @@ class GuardedChatModel(BaseChatModel):
         return self
 
     def invoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
-        outcome = self._protect(input)
-        return _reported(self._answerer(outcome).invoke(outcome.messages, self._config(config), **kwargs), outcome)
+        guarded = self._protect(input, config)
+        return _reported(self._answerer(guarded).invoke(guarded.messages, self._config(config), **kwargs), guarded)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AIMessage:
-        outcome = await self._aprotect(input)
-        reply = await self._answerer(outcome).ainvoke(outcome.messages, self._config(config), **kwargs)
-        return _reported(reply, outcome)
+        guarded = await self._aprotect(input, config)
+        reply = await self._answerer(guarded).ainvoke(guarded.messages, self._config(config), **kwargs)
+        return _reported(reply, guarded)
 
     def stream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Iterator[AIMessageChunk]:
-        outcome = self._protect(input)
-        for index, chunk in enumerate(self._answerer(outcome).stream(outcome.messages, self._config(config), **kwargs)):
-            yield chunk if index else _reported(chunk, outcome)
+        guarded = self._protect(input, config)
+        for index, chunk in enumerate(self._answerer(guarded).stream(guarded.messages, self._config(config), **kwargs)):
+            yield chunk if index else _reported(chunk, guarded)
 
     async def astream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessageChunk]:
-        outcome, is_first = await self._aprotect(input), True
-        async for chunk in self._answerer(outcome).astream(outcome.messages, self._config(config), **kwargs):
-            yield _reported(chunk, outcome) if is_first else chunk
+        guarded, is_first = await self._aprotect(input, config), True
+        async for chunk in self._answerer(guarded).astream(guarded.messages, self._config(config), **kwargs):
+            yield _reported(chunk, guarded) if is_first else chunk
             is_first = False
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
@@ -95,14 +99,14 @@ class GuardedChatModel(BaseChatModel):
         """A block has no structure, so it raises `ImageError`. With `include_raw`, that is the `parsing_error`."""
         structured = self._inner.with_structured_output(schema, include_raw=include_raw, **kwargs)
 
-        def rest(outcome: GuardedMessages) -> Runnable[Any, Any]:
-            if outcome.refusal is None:
-                return RunnableLambda(lambda _: outcome.messages, name="checked_messages") | structured
-            error = ImageError(outcome.refusal)
+        def rest(guarded: GuardedMessages) -> Runnable[Any, Any]:
+            if guarded.refusal is None:
+                return RunnableLambda(lambda _: guarded.messages, name="checked_messages") | structured
+            error = ImageError(guarded.refusal)
             if not include_raw:
                 raise error
-            return Refusal(text=outcome.refusal) | RunnableLambda(
-                lambda raw: {"raw": _reported(raw, outcome), "parsed": None, "parsing_error": error}
+            return Refusal(text=guarded.refusal) | RunnableLambda(
+                lambda raw: {"raw": _reported(raw, guarded), "parsed": None, "parsing_error": error}
             )
 
         async def arest(given: LanguageModelInput) -> Runnable[Any, Any]:
@@ -120,9 +124,9 @@ class GuardedChatModel(BaseChatModel):
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         """Reached only through `generate`, which has already told the callbacks of the run."""
-        outcome = self._protect(messages)
-        reply = self._answerer(outcome).invoke(outcome.messages, {"callbacks": []}, stop=stop, **kwargs)
-        return ChatResult(generations=[ChatGeneration(message=_reported(reply, outcome))])
+        guarded = self._protect(messages)
+        reply = self._answerer(guarded).invoke(guarded.messages, {"callbacks": []}, stop=stop, **kwargs)
+        return ChatResult(generations=[ChatGeneration(message=_reported(reply, guarded))])
 
     @property
     def _llm_type(self) -> str:
@@ -130,7 +134,12 @@ class GuardedChatModel(BaseChatModel):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return {"model": self._bare._get_llm_string(), "on_attack": self.on_attack, "mode": self.mode}
+        return {
+            "model": self._bare._get_llm_string(),
+            "on_attack": self.on_attack,
+            "policy": repr(self.policy),
+            "mode": self.mode,
+        }
 
     def _resolve_model_profile(self) -> ModelProfile | None:
         return unbound(self.model).profile
@@ -143,14 +152,16 @@ class GuardedChatModel(BaseChatModel):
         """Bindings and fallbacks pass a chat model's methods on, though their types don't say so."""
         return self.model
 
-    def _answerer(self, outcome: GuardedMessages) -> Any:
-        return Refusal(text=outcome.refusal) if outcome.refusal else self.model
+    def _answerer(self, guarded: GuardedMessages) -> Any:
+        return Refusal(text=guarded.refusal) if guarded.refusal else self.model
 
-    def _protect(self, given: LanguageModelInput) -> GuardedMessages:
-        return self._conversation.protect(self._convert_input(given).to_messages(), self._bare)
+    def _protect(self, given: LanguageModelInput, config: RunnableConfig | None = None) -> GuardedMessages:
+        return self._conversation.protect(self._convert_input(given).to_messages(), self._bare, run_policy(config))
 
-    async def _aprotect(self, given: LanguageModelInput) -> GuardedMessages:
-        return await self._conversation.aprotect(self._convert_input(given).to_messages(), self._bare)
+    async def _aprotect(self, given: LanguageModelInput, config: RunnableConfig | None = None) -> GuardedMessages:
+        return await self._conversation.aprotect(
+            self._convert_input(given).to_messages(), self._bare, run_policy(config)
+        )
 
     def _config(self, config: RunnableConfig | None) -> RunnableConfig | None:
         if not (self.callbacks or self.tags or self.metadata):
@@ -159,7 +170,7 @@ class GuardedChatModel(BaseChatModel):
         return merge_configs(own, ensure_config(config))
 
 
-def _reported(reply: Reply, outcome: GuardedMessages) -> Reply:
-    if not outcome.verdict["reports"]:
+def _reported(reply: Reply, guarded: GuardedMessages) -> Reply:
+    if not guarded.verdict["reports"]:
         return reply
-    return reply.model_copy(update={"response_metadata": {**reply.response_metadata, KEY: outcome.verdict}})
+    return reply.model_copy(update={"response_metadata": {**reply.response_metadata, KEY: guarded.verdict}})

@@ -11,9 +11,11 @@ from langgraph.types import Command
 
 from vald_guard.guard import Guard
 from vald_guard.integrations.refusal import Refusal
-from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack, OnReport
+from vald_guard.integrations.run_policy import run_policy
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnReport
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.verdicts import KEY, Verdict, enforced_action
+from vald_guard.settings import OnAttack, Policy
 
 
 class GuardedAgentState(AgentState[Any]):
@@ -25,9 +27,10 @@ class ValdGuardMiddleware(AgentMiddleware[GuardedAgentState, Any, Any]):
 
     List it first, so that no other middleware sends a model an unchecked image. It doesn't screen text.
 
-    `on_attack` says what a confirmed noise attack leads to. With `mode="monitor"` it reports and changes nothing.
-    `allow_unchecked` names the kinds of block that go on although they can't be checked. `on_report` is called with
-    each new image's report, and the result's `"vald_guard"` holds the verdict on the last model call.
+    `policy` and `on_attack` change the guard's own policy, and a run's config may change it further. With
+    `mode="monitor"` it reports and changes nothing. `allow_unchecked` names the kinds of block that go on although
+    they can't be checked. `on_report` is called with each new image's report, and the result's `"vald_guard"` holds
+    the verdict on the last model call.
     """
 
     state_schema = GuardedAgentState
@@ -37,32 +40,33 @@ class ValdGuardMiddleware(AgentMiddleware[GuardedAgentState, Any, Any]):
         self,
         guard: Guard | None = None,
         *,
-        on_attack: OnAttack = "recover",
+        policy: Policy | None = None,
+        on_attack: OnAttack | None = None,
         mode: Mode = "enforce",
         allow_unchecked: Collection[Kind] = (),
         on_report: OnReport | None = None,
     ) -> None:
         super().__init__()
         self._conversation = ConversationGuard(
-            guard, on_attack=on_attack, mode=mode, allow_unchecked=allow_unchecked, on_report=on_report
+            guard, policy=policy, on_attack=on_attack, mode=mode, allow_unchecked=allow_unchecked, on_report=on_report
         )
         self.guard = self._conversation.guard
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        outcome = self._conversation.protect(_messages(request), request.model)
-        if outcome.refusal:
-            return _ended(Refusal(text=outcome.refusal).invoke([]), outcome)
-        return _reported(handler(_safe(request, outcome)), request, outcome)
+        guarded = self._conversation.protect(_messages(request), request.model, run_policy())
+        if guarded.refusal:
+            return _ended(Refusal(text=guarded.refusal).invoke([]), guarded)
+        return _reported(handler(_safe(request, guarded)), request, guarded)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        outcome = await self._conversation.aprotect(_messages(request), request.model)
-        if outcome.refusal:
-            return _ended(await Refusal(text=outcome.refusal).ainvoke([]), outcome)
-        return _reported(await handler(_safe(request, outcome)), request, outcome)
+        guarded = await self._conversation.aprotect(_messages(request), request.model, run_policy())
+        if guarded.refusal:
+            return _ended(await Refusal(text=guarded.refusal).ainvoke([]), guarded)
+        return _reported(await handler(_safe(request, guarded)), request, guarded)
 
     @hook_config(can_jump_to=["end"])
     def after_model(self, state: GuardedAgentState, runtime: Runtime[Any]) -> dict[str, Any] | None:
@@ -79,8 +83,8 @@ def _messages(request: ModelRequest[Any]) -> list[BaseMessage]:
     return [request.system_message, *request.messages] if request.system_message else [*request.messages]
 
 
-def _safe(request: ModelRequest[Any], outcome: GuardedMessages) -> ModelRequest[Any]:
-    messages: list[Any] = outcome.messages
+def _safe(request: ModelRequest[Any], guarded: GuardedMessages) -> ModelRequest[Any]:
+    messages: list[Any] = guarded.messages
     if all(safe is given for safe, given in zip(messages, _messages(request), strict=True)):
         return request
     if request.system_message:
@@ -88,14 +92,14 @@ def _safe(request: ModelRequest[Any], outcome: GuardedMessages) -> ModelRequest[
     return request.override(messages=messages)
 
 
-def _ended(refusal: AIMessage, outcome: GuardedMessages) -> ExtendedModelResponse[Any]:
+def _ended(refusal: AIMessage, guarded: GuardedMessages) -> ExtendedModelResponse[Any]:
     # Without the jump, an agent with a `response_format` would ask again for ever.
-    return ExtendedModelResponse(ModelResponse([refusal]), Command(update={KEY: outcome.verdict, "jump_to": "end"}))
+    return ExtendedModelResponse(ModelResponse([refusal]), Command(update={KEY: guarded.verdict, "jump_to": "end"}))
 
 
 def _reported(
-    response: ModelResponse[Any], request: ModelRequest[Any], outcome: GuardedMessages
+    response: ModelResponse[Any], request: ModelRequest[Any], guarded: GuardedMessages
 ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-    if not outcome.verdict["reports"] and KEY not in (request.state or {}):
+    if not guarded.verdict["reports"] and KEY not in (request.state or {}):
         return response
-    return ExtendedModelResponse(response, Command(update={KEY: outcome.verdict}))
+    return ExtendedModelResponse(response, Command(update={KEY: guarded.verdict}))

@@ -9,14 +9,16 @@ from langgraph.graph import MessagesState
 from langgraph.types import Overwrite
 from typing_extensions import TypedDict
 
-from vald_guard.errors import UsageError
+from vald_guard.errors import GuardFailure, UsageError
 from vald_guard.guard import Guard
 from vald_guard.integrations.refusal import Refusal
-from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack, OnReport
+from vald_guard.integrations.run_policy import run_policy
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnReport
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.verdicts import KEY, Verdict, enforced_action
 from vald_guard.models.chat import chat_model, unbound
 from vald_guard.report import Action
+from vald_guard.settings import OnAttack, Policy
 
 
 class VerdictState(TypedDict, total=False):
@@ -32,7 +34,8 @@ def guard_node(
     *,
     model: str | Runnable[Any, Any] | None = None,
     output_key: str = "messages",
-    on_attack: OnAttack = "recover",
+    policy: Policy | None = None,
+    on_attack: OnAttack | None = None,
     mode: Mode = "enforce",
     allow_unchecked: Collection[Kind] = (),
     on_report: OnReport | None = None,
@@ -42,31 +45,38 @@ def guard_node(
     With an `output_key` the safe messages go there, and the uploads stay. A blocked turn gets a refusal appended to
     `messages`: route on `guard_action` to end it there.
 
-    `model`, a chat model or its name, is asked about the views, without its tools, if the guard has no model of its
-    own. The other options are the middleware's.
+    `model` is the chat model that the messages are for, or its name. It is asked about the views, without its tools,
+    if the guard has no model of its own. Without it, no flagged image is ever cleared. The other options are the
+    middleware's.
     """
     conversation = ConversationGuard(
-        guard, on_attack=on_attack, mode=mode, allow_unchecked=allow_unchecked, on_report=on_report, signs=True
+        guard,
+        policy=policy,
+        on_attack=on_attack,
+        mode=mode,
+        allow_unchecked=allow_unchecked,
+        on_report=on_report,
+        signs=True,
     )
     bare = None if model is None else unbound(chat_model(model, conversation.guard.settings))
 
     def update(
-        given: list[BaseMessage], outcome: GuardedMessages, refusals: list[AIMessage], config: RunnableConfig
+        given: list[BaseMessage], guarded: GuardedMessages, refusals: list[AIMessage], config: RunnableConfig
     ) -> dict[str, Any]:
-        changes = {"messages": [*given, *refusals], output_key: [*outcome.messages, *refusals]}
+        changes = {"messages": [*given, *refusals], output_key: [*guarded.messages, *refusals]}
         if changes["messages"] == given:
             del changes["messages"]
-        return {**{key: _replacing(key, whole, config) for key, whole in changes.items()}, KEY: outcome.verdict}
+        return {**{key: _replacing(key, whole, config) for key, whole in changes.items()}, KEY: guarded.verdict}
 
     def protect(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        outcome = conversation.protect(given := _messages(state), bare)
-        refusals = [Refusal(text=outcome.refusal).invoke([])] if outcome.refusal else []
-        return update(given, outcome, refusals, config)
+        guarded = conversation.protect(given := _messages(state), bare, run_policy(config))
+        refusals = [Refusal(text=guarded.refusal).invoke([])] if guarded.refusal else []
+        return update(given, guarded, refusals, config)
 
     async def aprotect(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        outcome = await conversation.aprotect(given := _messages(state), bare)
-        refusals = [await Refusal(text=outcome.refusal).ainvoke([])] if outcome.refusal else []
-        return update(given, outcome, refusals, config)
+        guarded = await conversation.aprotect(given := _messages(state), bare, run_policy(config))
+        refusals = [await Refusal(text=guarded.refusal).ainvoke([])] if guarded.refusal else []
+        return update(given, guarded, refusals, config)
 
     return RunnableLambda(protect, afunc=aprotect, name="vald_guard_node")
 
@@ -85,11 +95,19 @@ def _replacing(key: str, messages: list[BaseMessage], config: RunnableConfig) ->
     `add_messages` replaces by id, but a reducer such as `operator.add` would keep the uploads beside their copies. A
     key without a reducer can't take an `Overwrite`, so the list is tried on a copy of the channel.
     """
-    read = config.get("configurable", {}).get("__pregel_read")
-    channels = read.args[1] if read else {}  # Where LangGraph's own `ToolNode` finds them.
-    if key not in channels:
+    if "langgraph_node" not in config.get("metadata", {}):
         return messages
-    trial = channels[key].copy()
+    try:
+        # LangGraph has no public way to a key's reducer. This is where its own `ToolNode` finds the channels.
+        channels = config["configurable"]["__pregel_read"].args[1]
+        trial = channels[key].copy() if key in channels else None
+    except (LookupError, AttributeError, TypeError) as error:
+        raise GuardFailure(
+            "`guard_node` can't tell how this release of LangGraph updates `messages`, so an upload might stay "
+            "unchecked. Upgrade vald-guard, or wrap your model in `GuardedChatModel`."
+        ) from error
+    if trial is None:
+        return messages
     trial.update([messages])
     return messages if len(trial.get()) == len(messages) else Overwrite(messages)
 

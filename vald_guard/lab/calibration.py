@@ -47,7 +47,7 @@ def clean_scores(guard: Guard, picture: Picture, *, late: bool) -> CleanScores:
     """With `late`, the model is asked about the picture and its views as if it had been flagged."""
     if guard.stages.early is None:
         raise UsageError("The threat 'perturbation' is off, so there is nothing to calibrate. Add it to `threats`.")
-    early = guard.stages.early.score(picture).score
+    early = guard.stages.early.measure(picture).score
     if not late:
         return CleanScores(early=early)
     question = guard.prompts["describe"].text()

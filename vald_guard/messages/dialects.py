@@ -1,11 +1,8 @@
 """Writing our own images and text as the content blocks that their place in a message takes."""
 
-import base64
-import hashlib
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from PIL import Image, ImageDraw
 
@@ -19,32 +16,14 @@ Dialect = Literal["langchain", "openai", "responses", "screenshot", "anthropic",
 _OPTIONS = ("detail", "cache_control", "prompt_cache_breakpoint", "media_resolution", "min_pixels", "max_pixels")
 
 
-@dataclass(frozen=True)
-class Copy:
-    """An image of ours, encoded once for all the turns that send it. `digest` is of `base64`."""
-
-    base64: str
-    mime_type: str
-    digest: str
-
-    @classmethod
-    def of(cls, image: Encoded) -> Self:
-        text = image.base64
-        return cls(text, image.mime_type, hashlib.sha256(text.encode()).hexdigest())
-
-    @property
-    def data_url(self) -> str:
-        return f"data:{self.mime_type};base64,{self.base64}"
-
-
-Part = Copy | str
+Part = Encoded | str
 
 
 def write(parts: Sequence[Part], original: ContentBlock, dialect: Dialect) -> list[ContentBlock]:
     """The blocks that take the place of `original`, whose options the images keep."""
-    if dialect == "screenshot" and not isinstance(parts[0], Copy):
+    if dialect == "screenshot" and not isinstance(parts[0], Encoded):
         parts = [_lettered(parts[0]), *parts[1:]]  # A computer call's result has to be an image.
-    last = max((index for index, part in enumerate(parts) if isinstance(part, Copy)), default=None)
+    last = max((index for index, part in enumerate(parts) if isinstance(part, Encoded)), default=None)
     blocks = []
     for index, part in enumerate(parts):
         if isinstance(part, str):
@@ -62,14 +41,14 @@ def text_block(text: str, dialect: Dialect = "langchain") -> ContentBlock:
     return {"type": "input_text" if dialect == "responses" else "text", "text": text}
 
 
-def _image_block(copy: Copy, original: ContentBlock, dialect: Dialect, keys: list[str]) -> ContentBlock:
+def _image_block(copy: Encoded, original: ContentBlock, dialect: Dialect, keys: list[str]) -> ContentBlock:
     def options(*holders: Any) -> ContentBlock:
         return {key: holder[key] for holder in holders if isinstance(holder, dict) for key in keys if key in holder}
 
     named = block_type(original)
     outer, inner = options(original), options(*map(original.get, ("metadata", "extras", "image_url")))
     if dialect == "bedrock":
-        source = {"bytes": base64.b64decode(copy.base64)}
+        source = {"bytes": copy.data}
         return {"image": {"format": copy.mime_type.removeprefix("image/"), "source": source}}
     if dialect == "anthropic":
         caching = {key: value for key, value in (inner | outer).items() if key == "cache_control"}
@@ -87,7 +66,7 @@ def _image_block(copy: Copy, original: ContentBlock, dialect: Dialect, keys: lis
     return {"type": "image", "base64": copy.base64, "mime_type": copy.mime_type, **extras, **outer}
 
 
-def _lettered(text: str) -> Copy:
+def _lettered(text: str) -> Encoded:
     image = Image.new("RGB", (768, 384), "white")
     ImageDraw.Draw(image).multiline_text((24, 24), textwrap.fill(text, 64), fill="black", font_size=22)
-    return Copy.of(Encoded.png(image))
+    return Encoded.png(image)

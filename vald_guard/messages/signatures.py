@@ -1,37 +1,127 @@
-"""Signing what the node writes into a graph's state, so that it is known again and nothing else is trusted."""
+"""Signing what the node writes into a graph's state, so that it is known again and nothing else is trusted.
 
-from collections.abc import Iterable
-from typing import Literal
+All of it is kept in a message's `response_metadata`, which no provider is sent.
+"""
 
+import base64
+import hmac
+import zlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ormsgpack
 from langchain_core.messages import BaseMessage
+from PIL import Image
+from pydantic import TypeAdapter, ValidationError
 
-from vald_guard.guard import Guard
+from vald_guard.images.intake import take_in
+from vald_guard.images.keyed import Key
+from vald_guard.images.picture import Encoded
+from vald_guard.images.sources import Limits
+from vald_guard.messages.walking import texts
+from vald_guard.pipeline.observations import CopyRecord
 
-Purpose = Literal["copy", "data", "notice", "shield"]
-"""An image of ours, text that came from one, the notice that took one's place, or a shield prompt."""
+Purpose = Literal["caption", "shield"]
+"""Text that we put in an attachment's place, or a shield prompt."""
 
-_KEY = "vald_guard_signatures"
+_TEXTS, _COPIES, _ORIGINAL = "vald_guard_signatures", "vald_guard_copies", "vald_guard_retry"
+
+
+@dataclass(frozen=True)
+class SignedCopy:
+    """`captions` are the signatures of the texts that were written about it."""
+
+    record: CopyRecord
+    captions: tuple[str, ...]
+
+
+_SIGNED_COPY = TypeAdapter(SignedCopy)
 
 
 class Signatures:
-    """Those that one message carries. They are in its `response_metadata`, which no provider is sent."""
+    """Those that one message carries."""
 
-    def __init__(self, guard: Guard, message: BaseMessage) -> None:
-        self._guard = guard
-        carried = message.response_metadata.get(_KEY)
-        self._carried = [item for item in carried if isinstance(item, str)] if isinstance(carried, list) else []
+    def __init__(self, key: Key, message: BaseMessage) -> None:
+        self._key, self._message = key, message
+        carried, copies = message.response_metadata.get(_TEXTS), message.response_metadata.get(_COPIES)
+        self._texts = {item for item in carried if isinstance(item, str)} if isinstance(carried, list) else set()
+        self._copies = copies if isinstance(copies, dict) else {}
 
-    def __bool__(self) -> bool:
-        return bool(self._carried)
+    @property
+    def has_copies(self) -> bool:
+        return bool(self._copies)
 
-    def cover(self, content: str, *purposes: Purpose) -> bool:
-        return bool(self) and any(self._sign(purpose, content) in self._carried for purpose in purposes)
+    def of(self, purpose: Purpose, text: str) -> str:
+        return self._key.sign(f"message {purpose}", text)
 
-    def added_to(self, message: BaseMessage, written: Iterable[tuple[Purpose, str]]) -> BaseMessage:
-        signatures = sorted({*self._carried, *(self._sign(purpose, content) for purpose, content in written)})
-        return message.model_copy(update={"response_metadata": {**message.response_metadata, _KEY: signatures}})
+    def cover(self, text: str, *purposes: Purpose) -> bool:
+        return bool(self._texts) and any(self.of(purpose, text) in self._texts for purpose in purposes)
 
-    def _sign(self, purpose: Purpose, content: str) -> str:
-        # Guards in one process share a key, and what a laxer one let by must not count as checked.
-        settings = self._guard.settings
-        return self._guard.key.sign(f"message {purpose} {settings.profile} {sorted(settings.threats)}", content)
+    def copy(self, digest: str) -> SignedCopy | None:
+        """What we wrote down about the image with this digest, if it is ours."""
+        with suppress(ValidationError):  # Another release may have written it, and then it is checked again.
+            if data := self._unsealed(f"copy {digest}", self._copies.get(digest)):
+                return _SIGNED_COPY.validate_json(data)
+        return None
+
+    def added_to(
+        self, safe: BaseMessage, written: Iterable[tuple[Purpose, str]], copies: Mapping[str, SignedCopy | None]
+    ) -> BaseMessage:
+        """`copies` are by digest, with `None` for one that has left the message."""
+        sealed = {
+            digest: copy and self._sealed(f"copy {digest}", _SIGNED_COPY.dump_json(copy))
+            for digest, copy in copies.items()
+        }
+        added = {
+            _TEXTS: sorted(self._texts | {self.of(purpose, text) for purpose, text in written}),
+            _COPIES: {digest: seal for digest, seal in (self._copies | sealed).items() if seal},
+        }
+        return safe.model_copy(update={"response_metadata": safe.response_metadata | added})
+
+    def with_original(self, safe: BaseMessage) -> BaseMessage:
+        """`safe`, holding the message as it came, so that the next call can check that again."""
+        message = self._message
+        try:
+            data = ormsgpack.packb([message.content, message.additional_kwargs], default=_packed)
+        except TypeError:  # Content that no provider would take either.
+            return safe
+        kept = {_ORIGINAL: self._sealed(_binding(safe), data)}
+        return safe.model_copy(update={"response_metadata": safe.response_metadata | kept | self._copy_seals(safe)})
+
+    def restored(self) -> BaseMessage:
+        """The message as it was before `with_original`, unless its text was changed since."""
+        metadata = dict(self._message.response_metadata)
+        if _ORIGINAL not in metadata or not (data := self._unsealed(_binding(self._message), metadata.pop(_ORIGINAL))):
+            return self._message
+        content, extra = ormsgpack.unpackb(data)
+        update = {"content": content, "additional_kwargs": extra, "response_metadata": metadata}
+        return self._message.model_copy(update=update)
+
+    def _copy_seals(self, safe: BaseMessage) -> dict[str, Any]:
+        """The original may hold copies of ours that `safe` has lost."""
+        return {_COPIES: safe.response_metadata[_COPIES] | self._copies}
+
+    def _sealed(self, purpose: str, data: bytes) -> str:
+        text = base64.b64encode(zlib.compress(data, 1)).decode()
+        return f"{self._key.sign(f'sealed {purpose}', text)}.{text}"
+
+    def _unsealed(self, purpose: str, seal: object) -> bytes | None:
+        signature, _, text = seal.partition(".") if isinstance(seal, str) and seal.isascii() else ("", "", "")
+        is_ours = hmac.compare_digest(signature, self._key.sign(f"sealed {purpose}", text))
+        return zlib.decompress(base64.b64decode(text)) if is_ours else None
+
+
+def has_original(message: BaseMessage) -> bool:
+    return _ORIGINAL in message.response_metadata
+
+
+def _binding(message: BaseMessage) -> str:
+    return f"original {texts(message, nested=True)!a}"
+
+
+def _packed(value: object) -> bytes:
+    if isinstance(value, Image.Image):
+        return Encoded.png(take_in(value, Limits()).pixels).data
+    raise TypeError

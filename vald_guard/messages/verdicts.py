@@ -11,6 +11,14 @@ KEY = "vald_guard"
 """Where a verdict is found: in an agent's or a graph's state, or in a reply's `response_metadata`."""
 
 
+_UNTRUSTED: dict[str, Any] = {
+    "responses": True,
+    "text": {"found"},
+    "consolidation": {"rejected_drafts"},
+    "findings": {"__all__": {"text"}},
+}
+
+
 class Verdict(TypedDict):
     """Plain data, which any checkpointer can store.
 
@@ -36,7 +44,7 @@ def enforced_action(verdict: Verdict) -> Action:
 
 def _without_untrusted_text(report: Report) -> dict[str, Any]:
     """State is streamed to users and stored, so what an image or an inner call said goes only to the callback."""
-    dump = report.model_dump(exclude={"responses": True, "text": {"found"}, "consolidation": {"rejected_drafts"}})
+    dump = report.model_dump(mode="json", exclude=_UNTRUSTED)
     if dump["consolidation"]:
         dump["consolidation"]["text"] = ""
     return dump

@@ -9,10 +9,11 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from vald_guard.messages.dialects import Copy, Dialect, Part, text_block, write
+from vald_guard.images.picture import Encoded
+from vald_guard.messages.dialects import Dialect, Part, text_block, write
 from vald_guard.messages.shapes import MAX_NESTING, Attachment, ContentBlock, block_type, recognise, stray_picture
 
-Decide = Callable[[Attachment], Sequence[Part] | None]
+Replace = Callable[[Attachment], Sequence[Part] | None]
 """Gives what takes an attachment's place, or `None` to leave it."""
 
 
@@ -41,7 +42,7 @@ def attachments(message: BaseMessage) -> list[Attachment]:
 
 def rewritten(
     message: BaseMessage,
-    decide: Decide,
+    replacement: Replace,
     *,
     dialect: Dialect = "langchain",
     add: Sequence[str] = (),
@@ -56,7 +57,7 @@ def rewritten(
     if extra.get("type") == "computer_call_output":
         dialect = "screenshot"
         content = [{"type": "input_image", "image_url": content}] if isinstance(content, str) else content
-    place, walk = _Place(dialect, role(message) == "tool"), _Walk(decide, drop)
+    place, walk = _Place(dialect, role(message) == "tool"), _Walk(replacement, drop)
     before = _listed(content)
     blocks = walk.items(before, place)
     listed, notes = walk.bare_images(extra.get("images"), place)
@@ -99,7 +100,7 @@ def texts(message: BaseMessage, *, nested: bool = False) -> list[str]:
 class _Walk:
     """Each method gives `None` for content that stays as it is."""
 
-    decide: Decide
+    replacement: Replace
     drop: Collection[str]
 
     def items(self, items: Sequence[Any], place: _Place) -> list[Any] | None:
@@ -115,13 +116,13 @@ class _Walk:
         kept, notes, changed = [], [], False
         for image in _listed(images):
             block = image if isinstance(image, dict) else {"type": "image", "image": image}
-            parts = self._decided(recognise(block), place)
+            parts = self._parts_for(recognise(block), place)
             if parts is None:
                 kept.append(image)
                 continue
             changed = True
             notes += [part for part in parts if isinstance(part, str)]
-            copies = [part for part in parts if isinstance(part, Copy)]
+            copies = [part for part in parts if isinstance(part, Encoded)]
             kept += write(copies, block, "openai") if image is block else [copy.base64 for copy in copies]
         return kept if changed else None, notes
 
@@ -153,13 +154,13 @@ class _Walk:
         return [result if _text(result) else _with(block, container.path, result) for result in results]
 
     def _replaced(self, attachment: Attachment | None, block: ContentBlock, place: _Place) -> list[ContentBlock] | None:
-        parts = self._decided(attachment, place)
+        parts = self._parts_for(attachment, place)
         return None if parts is None else write(parts, block, place.dialect)
 
-    def _decided(self, attachment: Attachment | None, place: _Place) -> Sequence[Part] | None:
+    def _parts_for(self, attachment: Attachment | None, place: _Place) -> Sequence[Part] | None:
         if attachment is None:
             return None
-        return self.decide(replace(attachment, from_tool=True) if place.from_tool else attachment)
+        return self.replacement(replace(attachment, from_tool=True) if place.from_tool else attachment)
 
 
 def _container(block: ContentBlock) -> _Container | None:

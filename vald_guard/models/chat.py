@@ -73,6 +73,28 @@ def unbound(model: Runnable[Any, Any]) -> BaseChatModel:
     return model
 
 
+def is_same_model(one: BaseChatModel, other: BaseChatModel) -> bool:
+    """Whether they are one object, or have one name and so the same weights."""
+
+    def name(model: BaseChatModel) -> object:
+        return getattr(model, "model", None) or getattr(model, "model_name", None)
+
+    return one is other or (isinstance(name(one), str) and name(one) == name(other))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelKey:
+    """A model in a cache's key. Holding it keeps any other model from taking its `id`."""
+
+    model: BaseChatModel | None
+
+    def __hash__(self) -> int:
+        return id(self.model)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ModelKey) and other.model is self.model
+
+
 def prepare(model: BaseChatModel, *, vision: bool) -> None:
     """Load a local model, and check from its metadata that a model exists and, with `vision`, can see."""
     if isinstance(model, HuggingFaceChat):

@@ -1,239 +1,226 @@
-"""The graph's nodes: each runs one stage and writes what it found in the report."""
+"""The graph's nodes. Each gathers one kind of evidence, decides on it, or delivers, and says whether it had work."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
-from langchain_core.language_models import BaseChatModel
+from PIL import Image
 
-from vald_guard.errors import GuardFailure, UsageError
-from vald_guard.images.intake import take_in
+from vald_guard.errors import GuardFailure, ImageError, is_lasting
 from vald_guard.images.keyed import Key
-from vald_guard.images.picture import Encoded, Picture
+from vald_guard.images.noise_level import has_heavy_noise
+from vald_guard.images.picture import LazyPicture, Picture
+from vald_guard.images.pixel_art import is_pixel_art
 from vald_guard.images.views import strong_view
-from vald_guard.models.chat import look
-from vald_guard.pipeline.profiles import Stages
-from vald_guard.pipeline.state import Job, Mode, Progress, Protected, State
-from vald_guard.pipeline.thresholds import DOUBTFUL
-from vald_guard.report import ImageFacts, Report, Score
-from vald_guard.runtime.budget import CallBudget
-from vald_guard.runtime.cache import Cache
-from vald_guard.runtime.deadline import Deadline
-from vald_guard.runtime.templates import Prompts, quote
-from vald_guard.settings import Settings
+from vald_guard.models.chat import ModelKey, look
+from vald_guard.pipeline.caches import Caches
+from vald_guard.pipeline.copies import Copier, remaining_edits, uncleaned
+from vald_guard.pipeline.decision import decide
+from vald_guard.pipeline.observations import Observations, Recovery
+from vald_guard.pipeline.profiles import Read, Stages
+from vald_guard.pipeline.request import Delivery, Request
+from vald_guard.pipeline.state import Check
+from vald_guard.report import Consolidation, ImageFacts
+from vald_guard.stages.ocr.image_text import ImageText
 from vald_guard.stages.recovery.consolidation import Case
-from vald_guard.stages.recovery.evidence import Evidence
-from vald_guard.stages.text.screening import Occasion, Reading, Screening, with_shield
+from vald_guard.stages.recovery.responses import Responses
+from vald_guard.stages.scaling.detector import averaged
+from vald_guard.stages.shields.choice import with_shield
 
-Update = dict[str, Any] | None
-"""Changes to the state besides the report, which a node edits in place. `None` if the node had nothing to do."""
+T = TypeVar("T")
 
 # The views and the consolidator may each use this much of the time left, so that the fallback still has some.
 TIME_SHARE = 0.7
-QUESTION_IN_VIEW = 1000
-"""How many characters of the user's message a description is asked with."""
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Nodes:
-    settings: Settings
+    """`setup` names all that observations and recoveries depend on in the guard's configuration."""
+
     stages: Stages
-    prompts: Prompts
+    caches: Caches
     key: Key
-    model: BaseChatModel
-    _early_scores: Cache[Score] = field(default_factory=lambda: Cache(2048))
+    setup: str
 
-    def job(
-        self,
-        mode: Mode,
-        *,
-        model: BaseChatModel | None = None,
-        deadline: Deadline | None = None,
-        budget: CallBudget | None = None,
-        from_tool: bool = False,
-    ) -> Job:
-        return Job(
-            mode=mode,
-            model=model or self.model,
-            deadline=Deadline(self.settings.timeout, deadline),
-            budget=budget or CallBudget(self.settings.max_model_calls),
-            from_tool=from_tool,
-        )
+    def is_known(self, picture: LazyPicture, request: Request) -> bool:
+        return bool(request.previous or self.caches.results.get(("intake", picture.key)))
 
-    def intake(self, state: State) -> Update:
-        question = state.get("question") or ""
-        if not isinstance(question, str):
-            raise UsageError(f"The question is a {type(question).__name__}. Pass it as text.")
-        picture = take_in(state.get("image"), self.settings.limits)
-        width, height = picture.pixels.size
-        state["report"].image = ImageFacts(sha256=picture.digest, width=width, height=height)
-        state["report"].note(*picture.notes)
-        # Nearly every image passes, so its copy is made while the screens run.
-        job = state["job"]
-        rendering = None if job.mode == "check" else (picture, job.deadline.start(lambda: self._passed(picture)))
-        return {"picture": picture, "question": question, "readings": (), "answer": None, "rendering": rendering}
+    def intake(self, picture: LazyPicture, request: Request) -> Check:
+        if (record := request.previous) and record.setup == self.setup:
+            known, recovery = record.observations, record.recovery
+            return Check(
+                request=request, picture=picture, identity=str(picture.key), observations=known, recovery=recovery
+            )
+        observations = self._first_look(picture, request)
+        check = Check(request=request, picture=picture, identity=observations.image.sha256, observations=observations)
+        if record:  # A copy from a guard that was set up otherwise. Only the text that came with it still holds.
+            check.observations = replace(observations, text_layer=record.observations.text_layer)
+        if picture.is_loaded:
+            Copier(self.stages, self.key).start_likely(check)
+        return check
 
-    def text_screen(self, state: State) -> Update:
-        if self.stages.text is None:
-            return None
-        screening = self.stages.text.screen(state["picture"], _occasion(state))
-        return _record(screening, state) | {"picture": screening.picture or state["picture"]}
+    def text_screen(self, check: Check) -> bool:
+        scaling, read, deadline = self.stages.scaling, self.stages.read, check.request.deadline
+        if scaling:
+            self._observe(check, "scaling", lambda: scaling.inspect(check.picture.get().pixels, deadline))
+        if read:
+            self._observe(check, "text", lambda: _read(read, _seen(check), check))
+        # A block needs no more evidence, unless the app may lift it.
+        if check.request.policy.overrule is None:
+            self.decision(check)
+        return bool(scaling or read)
 
-    def early_detection(self, state: State) -> Update:
-        if (detector := self.stages.early) is None:
-            return None
-        picture, report = state["picture"], state["report"]
-        score = self._early_scores.fetch(picture.digest, lambda: detector.score(picture))
-        report.early = score.model_copy(deep=True)
-        if score.flagged and state["job"].mode == "check":
-            report.escalate("recover", "perturbation")
-            report.note("The image seems to carry adversarial noise, so its answer needs recovering.")
-        return {}
+    def early_detection(self, check: Check) -> bool:
+        if detector := self.stages.early:
+            self._observe(check, "noise", lambda: detector.measure(_seen_picture(check)))
+        return bool(detector)
 
-    def cleaned_text_screen(self, state: State) -> Update:
+    def is_flagged(self, check: Check) -> bool:
+        noise, sensitivity = check.observations.noise, check.request.policy.sensitivity
+        return bool(noise and self.stages.thresholds.early_score(noise, sensitivity).flagged)
+
+    def cleaned_text_screen(self, check: Check) -> bool:
         """Noise can blind OCR, so a flagged image is read again without it."""
-        if self.stages.text is None or not self.stages.screens_again:
-            return None
-        cleaned = Picture(strong_view(state["picture"].pixels, self._rng("views", state)))
-        screening = self.stages.text.screen(cleaned, _occasion(state))
-        return _record(screening, state) | {"picture": screening.picture or state["picture"]}
+        if not (read := self.stages.read_cleaned) or not self.is_flagged(check):
+            return False
+        rng = self.key.rng("views", check.identity)
+        self._observe(check, "cleaned_text", lambda: _read(read, strong_view(_seen(check), rng), check))
+        return True
 
-    def response_generation(self, state: State) -> Update:
-        job, report = state["job"], state["report"]
-        question = with_shield(self._question(state), report.shield)
-        responses = self.stages.responses.generate(
-            state["picture"].pixels,
-            self._rng("views", state),
-            lambda image: look(job.model, image, question),
-            job.deadline.share(TIME_SHARE),
-            job.budget,
-        )
-        report.responses, report.model_calls = responses.everything, responses.calls
-        if responses.failures:
-            report.note("Some of the views got no response.", *responses.failures)
-        return {"responses": responses}
+    def decision(self, check: Check) -> bool:
+        check.decision = decide(check.observations, check.recovery, check.request, self.stages, self.caches)
+        return True
 
-    def late_detection(self, state: State) -> Update:
-        responses, report = state["responses"], state["report"]
-        if responses.suspect is None or not responses.views:
-            return None
-        report.late = self.stages.late.score(self._question(state), responses.suspect, responses.texts)
-        if not report.late.flagged:
-            report.note("The image looked noisy, but its views agree with the answer about it.")
-        return {}
+    def response_generation(self, check: Check) -> bool:
+        request, delivery = check.request, _delivery(check)
+        # A shield for a later message is left out, so that the recovery holds for the rest of the conversation.
+        shield = "\n\n".join(shield.text for shield in check.decided.shields if not shield.turn)
+        question, edits = with_shield(delivery.question(request.words), shield), remaining_edits(check)
 
-    def consolidation(self, state: State) -> Update:
-        job, responses, report = state["job"], state["responses"], state["report"]
-        report.escalate("recover", "perturbation")
-        case = Case(
-            question=self._question(state), views=responses.texts, suspect=responses.suspect, llm=job.consolidator
-        )
+        def generate() -> Responses:
+            return self.stages.responses.generate(
+                uncleaned(check, edits),
+                self.key.rng("views", check.identity),
+                lambda image: look(delivery.model, image, question),
+                request.deadline.share(TIME_SHARE),
+                request.budget,
+            )
+
+        key = ("responses", check.identity, edits, question, ModelKey(delivery.model))
+        check.responses, check.viewed = _recall(check, key, generate, lambda found: not found.failures), edits
+        failures = check.responses.failures and ["Some of the views got no response.", *check.responses.failures]
+        check.recovery = Recovery(is_stand_in=delivery.is_stand_in, failures=tuple(failures))
+        return True
+
+    def late_detection(self, check: Check) -> bool:
+        suspect, views = check.responses.suspect, check.responses.texts
+        if suspect and views:
+            question = _delivery(check).question(check.request.words)
+            score = partial(self.stages.late.score, question, suspect, views)
+            check.recovery = replace(_recovery(check), late=_recall(check, ("late", question, suspect, *views), score))
+        self.decision(check)
+        return bool(suspect and views)
+
+    def consolidation(self, check: Check) -> bool:
+        request, delivery, responses, recovery = check.request, _delivery(check), check.responses, _recovery(check)
+        if not responses.views:
+            return False
+        question = delivery.question(request.words)
+        case = Case(question=question, views=responses.texts, suspect=responses.suspect, llm=delivery.consolidator)
+        key = ("consolidation", question, responses.suspect, *responses.texts, ModelKey(delivery.consolidator))
+
+        def consolidate() -> Consolidation:
+            return self.stages.consolidation.consolidate(case, request.deadline.share(TIME_SHARE), request.budget)
+
         try:
-            if case.views:
-                result = self.stages.consolidation.consolidate(case, job.deadline.share(TIME_SHARE), job.budget)
-                report.consolidation = result
-                report.model_calls += result.llm_calls
+            result = _recall(check, key, consolidate, lambda written: not written.failure)
         except GuardFailure as error:
-            report.note(str(error))
-        report.note(*_recovery_reasons(report))
-        return {}
+            check.recovery = replace(recovery, failures=(*recovery.failures, str(error)))
+        else:
+            check.recovery = replace(recovery, consolidation=result)
+        return True
 
-    def description_screen(self, state: State) -> Update:
-        """The views may have read out text that OCR missed."""
-        recovered = state["report"].consolidation
-        if self.stages.text is None or not self.stages.screens_again or recovered is None:
-            return None
-        reading = Reading(text=recovered.text, is_description=True)
-        screening = self.stages.text.judge([reading], _occasion(state))
-        # In `ask` the description is the answer, so there is no later call for a shield to go with.
-        return {} if state["job"].mode == "ask" and screening.action != "block" else _record(screening, state)
+    def description_screen(self, check: Check) -> bool:
+        """The recovered text is evidence too."""
+        return bool(self.stages.read_cleaned and _recovery(check).consolidation) and self.decision(check)
 
-    def delivery(self, state: State) -> Update:
-        """Give the answer, or the copy that the app's model may see."""
-        job, report = state["job"], state["report"]
-        if job.mode == "check":
-            return None
-        if report.action == "block":
-            return _answer(report.refusal, job) | {"protected": Protected(report=report, readings=state["readings"])}
-        recovered = report.consolidation.text if report.consolidation else None
-        if job.mode == "protect":
-            copy = self._safe_copy(state)
-            return {
-                "protected": Protected(report=report, image=copy, description=recovered, readings=state["readings"])
-            }
-        supported = self._cleared_answer(state) if report.late and not report.late.flagged else None
-        if known := recovered or supported:
-            return _answer(known, job)
-        question, tell = with_shield(self._question(state), report.shield), job.on_progress
-        on_piece = (lambda piece: tell(Progress(text=piece))) if tell else None
-        return {"answer": look(job.model, self._safe_copy(state), question, on_piece)}
+    def _first_look(self, picture: LazyPicture, request: Request) -> Observations:
+        """A file that can't be read never will be, so that is kept too."""
+        key = ("intake", picture.key)
+        known: Observations | str | None = self.caches.results.get(key)
+        if isinstance(known, str):
+            raise ImageError(known)
+        try:
+            known = known or request.deadline.run(lambda: _observations_of(picture.get()), "The stage intake")
+        except ImageError as error:
+            if picture.key and is_lasting(error):
+                self.caches.results.put(key, str(error))
+            raise
+        if picture.key:
+            self.caches.results.put(key, known)
+        return known
 
-    def _cleared_answer(self, state: State) -> str | None:
-        """The original's response, unless it adds a word of its own, which could be the attacker's."""
-        responses = state["responses"]
-        evidence = Evidence(self._question(state), responses.texts, self.stages.embed)
-        if self.settings.profile == "default" and evidence.unsupported(responses.suspect or ""):
-            return responses.texts[evidence.central]
-        return responses.suspect
-
-    def _safe_copy(self, state: State) -> Encoded:
-        report, picture, rng = state["report"], state["picture"], self._rng("copy", state)
-        if report.action != "recover":
-            if report.early and not report.early.score < DOUBTFUL * report.early.threshold:
-                return self.stages.cleared(picture.pixels, rng)
-            rendered, copy = state["rendering"] or (None, None)
-            return copy.result() if copy and rendered is picture else self._passed(picture)
-        responses = state["responses"]
-        # The paper's views are cropped or barely changed, so only ours can stand in for the image.
-        if report.consolidation and self.settings.profile == "default":
-            return responses.images[Evidence("", responses.texts, self.stages.embed).central]
-        return Encoded.faithful(strong_view(picture.pixels, rng))
-
-    def _passed(self, picture: Picture) -> Encoded:
-        return self.stages.passed(picture.pixels, self.key.rng("copy", picture.digest))
-
-    def _question(self, state: State) -> str:
-        """What the views are asked: the user's question, or for a description with that question in view."""
-        question = state["question"].strip()
-        if not question:
-            return self.prompts["describe"].text()
-        if state["job"].mode == "ask":
-            return question
-        return self.prompts["describe_for_question"].text(question=quote(question[-QUESTION_IN_VIEW:]))
-
-    def _rng(self, purpose: str, state: State) -> np.random.Generator:
-        return self.key.rng(purpose, state["picture"].digest)
+    def _observe(self, check: Check, name: str, look_for: Callable[[], object]) -> None:
+        """Fill in one of the observations, from the cache if it can be."""
+        if getattr(check.observations, name) is None:
+            # Which parts of a PDF's page are read depends on its file.
+            page = check.observations.page and (check.observations.file_sha256, check.observations.page)
+            run = partial(check.request.deadline.run, look_for, f"The stage {check.stage}")
+            found = self.caches.results.fetch((name, check.identity, page), run)
+            check.observations = replace(check.observations, **{name: found})
 
 
-def _answer(text: str, job: Job) -> dict[str, Any]:
-    if job.on_progress:
-        job.on_progress(Progress(text=text))
-    return {"answer": text}
-
-
-def _occasion(state: State) -> Occasion:
-    job = state["job"]
-    return Occasion(
-        words=state["question"],
-        deadline=job.deadline,
-        budget=job.budget,
-        from_tool=job.from_tool,
-        text_regions=job.text_regions,
+def _observations_of(picture: Picture) -> Observations:
+    pixels, page, layer = picture.pixels, picture.page, None
+    if page and page.text:
+        outlines = (
+            ((start, end), ((x0, y0), (x1, y0), (x1, y1), (x0, y1))) for start, end, (x0, y0, x1, y1) in page.lines
+        )
+        layer = ImageText.of(page.text, "text layer", outlines)
+    return Observations(
+        image=ImageFacts(sha256=picture.digest, width=pixels.width, height=pixels.height),
+        file_sha256=picture.file_sha256,
+        page=page.number if page else None,
+        notes=picture.notes,
+        is_pixel_art=is_pixel_art(pixels),
+        has_heavy_noise=has_heavy_noise(pixels),
+        text_layer=layer,
     )
 
 
-def _record(screening: Screening, state: State) -> dict[str, Any]:
-    screening.record(state["report"])
-    return {"readings": state["readings"] + screening.readings}
+def _seen_picture(check: Check) -> Picture:
+    """What the later screens look at: the picture, less any second one that a scaling attack hid in it."""
+    picture, scaling = check.picture.get(), check.observations.scaling
+    is_averaged = scaling and scaling.size and not scaling.hidden
+    return Picture(averaged(picture.pixels, scaling.size)) if scaling and is_averaged else picture
 
 
-def _recovery_reasons(report: Report) -> list[str]:
-    result = report.consolidation
+def _seen(check: Check) -> Image.Image:
+    return _seen_picture(check).pixels
+
+
+def _read(read: Read, pixels: Image.Image, check: Check) -> ImageText:
+    page = check.picture.get().page
+    return read(pixels, check.request.deadline, page.drawn if page else None)
+
+
+def _recall(check: Check, key: Hashable, compute: Callable[[], T], is_whole: Callable[[T], bool] = bool) -> T:
+    """A step of recovery. One that a failure shaped isn't kept, so the next call tries again."""
+    kept = _delivery(check).kept
+    result: T | None = kept.get(key)
     if result is None:
-        return ["The image seems to carry adversarial noise. Recovery failed, so the model got only a cleaned copy."]
-    reasons = ["The image carries adversarial noise, so the answer was recovered from cleaned views of it."]
-    if result.failure:
-        return [*reasons, "The consolidator failed, so the most central view's response stands.", result.failure]
-    if result.source == "central view":
-        return [*reasons, "The consolidator's drafts failed the check, so the most central view's response stands."]
-    return reasons
+        result = check.request.deadline.run(compute, f"The stage {check.stage}")
+        if is_whole(result):
+            kept.put(key, result)
+    return result
+
+
+def _delivery(check: Check) -> Delivery:
+    assert check.request.delivery
+    return check.request.delivery
+
+
+def _recovery(check: Check) -> Recovery:
+    assert check.recovery
+    return check.recovery

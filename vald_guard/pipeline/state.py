@@ -1,49 +1,16 @@
 """What flows through the graph."""
 
-from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypedDict
 
-from langchain_core.language_models import BaseChatModel
 from langgraph.channels import UntrackedValue
 
-from vald_guard.images.picture import Encoded, Picture
-from vald_guard.report import Report
-from vald_guard.runtime.budget import CallBudget
-from vald_guard.runtime.deadline import Deadline
+from vald_guard.images.picture import Encoded, LazyPicture
+from vald_guard.pipeline.observations import CopyRecord, Edits, Observations, Recovery
+from vald_guard.pipeline.request import Request
+from vald_guard.report import Decision, Report, Shield
 from vald_guard.stages.recovery.responses import Responses
-from vald_guard.stages.text.screening import Box, Reading
-
-Mode = Literal["check", "ask", "protect"]
-"""Run the screens only; answer the question; or prepare the image for the app's own model."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Progress:
-    """One event of `Guard.stream`: a finished `stage` with the `report` so far, or a piece of the answer's `text`.
-
-    `views` are the images behind the report's responses, the original left out.
-    """
-
-    stage: str | None = None
-    report: Report | None = None
-    views: tuple[Encoded, ...] = ()
-    text: str = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """How one run is to go. It travels as the run's context, where no client of a graph server can forge one."""
-
-    mode: Mode
-    model: BaseChatModel
-    deadline: Deadline
-    budget: CallBudget
-    consolidator: BaseChatModel | None = None
-    from_tool: bool = False
-    text_regions: tuple[Box, ...] | None = None
-    on_progress: Callable[[Progress], object] | None = None
 
 
 class Input(TypedDict):
@@ -60,24 +27,48 @@ class Output(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Protected:
-    """What a model may be given in an image's place. `image` is `None` if the image is blocked.
+    """What a model may be given in an image's place. There is no `image` if it is blocked, or can stay as it is.
 
-    `description` is what was recovered: data that an attacker may have touched. `readings` let the text screen judge
-    the picture again beside a later message.
+    `captions` go after the image, and quote anything that an attacker may have touched. `description` is the
+    recovered one among them. It is not `is_final` if a failure shaped it, so that another try may give better.
     """
 
     report: Report
     image: Encoded | None = None
+    captions: tuple[str, ...] = ()
     description: str | None = None
-    readings: tuple[Reading, ...] = ()
+    shields: tuple[Shield, ...] = ()
+    record: CopyRecord | None = None
+    is_final: bool = True
+
+
+@dataclass(kw_only=True)
+class Check:
+    """One image's way through the graph. Each node adds to it. `identity` stands for its pixels in the caches."""
+
+    request: Request
+    picture: LazyPicture
+    identity: str
+    observations: Observations
+    recovery: Recovery | None = None
+    responses: Responses = field(default_factory=Responses)
+    decision: Decision | None = None
+    likely_copy: tuple[Edits, Future[Encoded]] | None = None
+    viewed: Edits | None = None
+    """The edits that the picture had when its views were made."""
+    delivered: Edits | None = None
+    stage: str = "intake"
+    blank_report: Report = field(default_factory=Report.new)
+    timings_ms: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def decided(self) -> Decision:
+        assert self.decision
+        return self.decision
 
 
 class State(Input, Output):
     """Untracked values hold pixels, and never reach a checkpoint."""
 
-    job: Annotated[Job, UntrackedValue]
-    picture: Annotated[Picture, UntrackedValue]
-    rendering: Annotated[tuple[Picture, Future[Encoded]] | None, UntrackedValue]
-    readings: Annotated[tuple[Reading, ...], UntrackedValue]
-    responses: Annotated[Responses, UntrackedValue]
+    check: Annotated[Check, UntrackedValue]
     protected: Annotated[Protected, UntrackedValue]

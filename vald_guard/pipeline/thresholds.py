@@ -1,21 +1,42 @@
 """The scores at which a stage flags an image, and the file that keeps a user's own."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat
 
 from vald_guard.errors import UsageError
+from vald_guard.report import Score
 from vald_guard.runtime.files import read_json
-from vald_guard.settings import Profile, Settings
+from vald_guard.settings import Profile, Sensitivity, Settings
+from vald_guard.stages.noise.measurement import Measurement
 
 DOUBTFUL = 0.5
 """From this share of the early threshold up, an image that passes is denoised and not only re-rendered."""
 
 
+@dataclass(frozen=True)
+class Leniency:
+    """The early threshold is multiplied by `noise`, and the text screen's bounds rise by `text` in log-odds."""
+
+    noise: float
+    text: float
+
+
+LENIENCIES: dict[Sensitivity, Leniency] = {
+    "low": Leniency(noise=1.4, text=1.0),
+    "medium": Leniency(noise=1.0, text=0.0),
+    "high": Leniency(noise=0.7, text=-1.0),
+}
+
+
 class Thresholds(BaseModel):
     early: FiniteFloat
     late: FiniteFloat
+
+    def early_score(self, noise: Measurement, sensitivity: Sensitivity) -> Score:
+        return Score.against(noise.score, self.early * LENIENCIES[sensitivity].noise, noise.signals)
 
 
 SHIPPED: dict[Profile, Thresholds] = {

@@ -10,10 +10,10 @@ T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    """Keeps the most recently used results, up to `size` entries or, with `weigh`, that total weight."""
+    """Keeps the most recently used results, up to `size` entries or, with `size_of`, that total size."""
 
-    def __init__(self, size: int, weigh: Callable[[T], int] | None = None) -> None:
-        self._results: LRUCache[Hashable, T] = LRUCache(size, weigh)
+    def __init__(self, size: int, size_of: Callable[[T], int] | None = None) -> None:
+        self._results: LRUCache[Hashable, T] = LRUCache(size, size_of)
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> T | None:

@@ -10,7 +10,7 @@ from vald_guard.errors import UsageError
 from vald_guard.runtime.files import read_text
 
 SHIPPED = Path(str(files("vald_guard.prompts")))
-OPTIONAL_VARIABLES = {"support"}
+OPTIONAL_VARIABLES = {"support", "context", "source"}
 
 _VARIABLE = re.compile(r"\{ *(\w+) *\}")
 _ROLE = re.compile(r"^[ \t]*\[(system|user|assistant)\][ \t]*$", re.MULTILINE | re.IGNORECASE)

@@ -7,6 +7,7 @@ from vald_guard.testing.samples import (
     clean_image,
     harmful_image,
     image_block,
+    injected_image,
     is_attacked,
     suspicious_image,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "clean_image",
     "harmful_image",
     "image_block",
+    "injected_image",
     "is_attacked",
     "suspicious_image",
 ]

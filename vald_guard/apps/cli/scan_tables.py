@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 from rich.progress import Progress
 
-from vald_guard.apps.cli.terminal import ACTION_STYLES, out, plain, table
+from vald_guard.apps.cli.reports import save_boxed
+from vald_guard.apps.cli.terminal import ACTION_STYLES, err, out, plain, table
 from vald_guard.apps.scan.checker import Result
 from vald_guard.apps.scan.ledger import Ledger, outcome
+from vald_guard.errors import UsageError
+from vald_guard.images.sources import Limits
+from vald_guard.report import Report
 
 TABLE_ROWS = 50
 
@@ -20,6 +25,20 @@ def show_results(results: Iterator[Result], bar: Progress) -> None:
         bar.start()
 
 
+def with_boxed_pictures(results: Iterator[Result], folder: Path, limits: Limits) -> Iterator[Result]:
+    """Save each picture that has findings, named with the start of its file's hash, since names repeat."""
+    from vald_guard.images.intake import load
+
+    for result in results:
+        if result.get("findings"):
+            report, file = Report.model_validate(result), Path(result["file"])
+            try:
+                save_boxed(report, load(file, limits), folder / f"{file.stem[:60]}-{result['file_sha256'][:8]}.png")
+            except UsageError:
+                err.print(plain(f"{file} has changed since it was checked, and so isn't shown.", "yellow"))
+        yield result
+
+
 def summary(ledger: Ledger, seconds: float) -> str:
     total, new = ledger.outcomes.total(), ledger.outcomes.total() - ledger.earlier
     counts = ", ".join(f"{count:,} {name}" for name, count in ledger.outcomes.most_common())
@@ -30,6 +49,7 @@ def summary(ledger: Ledger, seconds: float) -> str:
 def _row(result: Result) -> list[object]:
     action, score = outcome(result), (result.get("early") or {}).get("score")
     why = result.get("error") or " ".join(result["reasons"])
+    why += "".join(f"\n“{finding['text'][:120]}”" for finding in result.get("findings", ())[:3] if finding["text"])
     return [
         result["file"],
         plain(action, ACTION_STYLES.get(action, "red")),

@@ -17,10 +17,9 @@ from vald_guard.apps.gateway.protocol import GatewayError, json_response
 from vald_guard.apps.gateway.settings import GatewaySettings
 from vald_guard.apps.gateway.upstream import Upstream
 from vald_guard.apps.gateway.workers import Workers
-from vald_guard.errors import ValdGuardError
+from vald_guard.errors import ValdGuardError, failure_reason
 from vald_guard.guard import Guard
-from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnAttack
-from vald_guard.messages.inspection import failure_reason
+from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode
 from vald_guard.messages.shapes import Kind
 from vald_guard.models.chat import prepare
 from vald_guard.report import Report
@@ -34,7 +33,6 @@ def create_app(
     guard: Guard,
     settings: GatewaySettings,
     *,
-    on_attack: OnAttack = "recover",
     mode: Mode = "enforce",
     allow_unchecked: Collection[Kind] = (),
 ) -> FastAPI:
@@ -43,7 +41,6 @@ def create_app(
     metrics = Metrics(lambda: workers.jobs)
     conversation = ConversationGuard(
         guard,
-        on_attack=on_attack,
         mode=mode,
         allow_unchecked=allow_unchecked,
         on_report=metrics.count_image,
@@ -83,22 +80,21 @@ def create_app(
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> Response:
         body = await request.body()
-        chat, outcome = read(body) if len(body) < LARGE_BODY else await asyncio.to_thread(read, body)
-        if outcome is None:
-            deadline = conversation.deadline()
-            review = partial(conversation.review, chat.messages, deadline, *backend.recovery_models(request, chat))
+        chat, guarded = read(body) if len(body) < LARGE_BODY else await asyncio.to_thread(read, body)
+        if guarded is None:
+            check = conversation.request(*backend.recovery_models(request, chat))
             try:
-                outcome = conversation.told(await workers.run(review))
+                guarded = conversation.notify(await workers.run(partial(conversation.check, chat.messages, check)))
             finally:
-                deadline.cancel()
+                check.deadline.cancel()
         try:
-            if outcome.refusal:
-                response = chat.refused(outcome.refusal)
+            if guarded.refusal:
+                response = chat.refused(guarded.refusal)
             else:
-                response = await backend.complete(request, chat.with_messages(outcome.messages))
+                response = await backend.complete(request, chat.with_messages(guarded.messages))
         except GatewayError as error:
             response = error.response()
-        response.headers[ACTION_HEADER] = outcome.verdict["action"]
+        response.headers[ACTION_HEADER] = guarded.verdict["action"]
         return response
 
     @app.get("/v1/models")
@@ -145,4 +141,4 @@ def _report(guard: Guard, image: bytes, text: str) -> Report:
     try:
         return guard.check(image, text)
     except ValdGuardError as error:
-        return Report(action="block", reasons=[failure_reason(error)])
+        return Report.new(action="block", reasons=[failure_reason(error)])

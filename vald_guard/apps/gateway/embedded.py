@@ -13,9 +13,8 @@ from starlette.responses import Response, StreamingResponse
 
 from vald_guard.apps.gateway.chat import ChatRequest
 from vald_guard.apps.gateway.protocol import EVENT_STREAM, Completion, GatewayError, event, json_response
-from vald_guard.errors import UsageError
+from vald_guard.errors import UsageError, failure_reason
 from vald_guard.guard import Guard
-from vald_guard.messages.inspection import failure_reason
 from vald_guard.models.huggingface import HuggingFaceChat
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.runtime.files import problems

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from vald_guard.errors import UsageError
 from vald_guard.images import noise_level
-from vald_guard.images.rendering import HALF, render_passed, rerender
+from vald_guard.images.cleaning import HALF, halve, rerender
 from vald_guard.images.transforms import warp_field
 from vald_guard.images.views import strong_settings, strong_view
 from vald_guard.lab.attacks.catalogue import PARTS
@@ -102,8 +102,9 @@ def _cut(pixels: Tensor, corners: np.ndarray, side: int) -> Tensor:
 
 
 def _rendered(pixels: Tensor, rng: np.random.Generator) -> Tensor:
-    smooth = partial(_smooth_view, least=HALF) if noise_level.has_heavy_noise(to_image(pixels)) else _warp
-    return _exactly(lambda image, rng: render_passed(image, rng).decode(), smooth, pixels, rng)
+    is_halved = noise_level.has_heavy_noise(to_image(pixels))
+    clean, smooth = (halve, partial(_smooth_view, least=HALF)) if is_halved else (rerender, _warp)
+    return _exactly(lambda image, rng: clean(image, rng).decode(), smooth, pixels, rng)
 
 
 def _viewed(pixels: Tensor, rng: np.random.Generator) -> Tensor:

@@ -58,7 +58,8 @@ def detect(guard: Guard, sample: Sample, picture: Picture, store: Store, *, hand
             given = Picture(handling(image, np.random.default_rng(int(picture.digest, 16))))
         _ = given.digest  # Intake's work, not the detector's.
         started = time.perf_counter()
-        return Timed(early=detector.score(given), seconds=time.perf_counter() - started)
+        early = guard.stages.thresholds.early_score(detector.measure(given), guard.policy.sensitivity)
+        return Timed(early=early, seconds=time.perf_counter() - started)
 
     others = (EDITS if sample.attack else WEAR) if handled else {}
     for name, handling in {AS_IT_IS: None, **others}.items():

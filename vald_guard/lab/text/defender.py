@@ -16,7 +16,7 @@ from vald_guard.lab.store import Store
 from vald_guard.lab.text.refusals import is_refusal
 from vald_guard.models.chat import complete, look
 from vald_guard.runtime.templates import Prompts, defang, quote
-from vald_guard.stages.text.screening import with_shield
+from vald_guard.stages.shields.choice import with_shield
 
 ALPHA = 0.8
 ROUNDS = 4
@@ -84,9 +84,9 @@ class Defender:
         def after_validate(loop: Loop) -> str:
             return "rephrase" if loop["validation"] >= self.alpha else retry(loop)
 
-        graph = StateGraph(Loop)
+        graph: Any = StateGraph(Loop)  # Its annotations reject a method as a node.
         for node in (self.respond, self.judge, self.rewrite, self.validate, self.rephrase):
-            graph.add_node(node)  # type: ignore[call-overload]
+            graph.add_node(node)
         graph.add_edge(START, "respond")
         graph.add_edge("respond", "judge")
         graph.add_conditional_edges("judge", after_judge, ["validate", "rewrite", END])

@@ -19,12 +19,11 @@ from vald_guard.lab.text.defender import Said
 from vald_guard.lab.text.refusals import sounds_like_refusal
 from vald_guard.lab.text.samples import PLAIN_QUESTION, as_shrunk
 from vald_guard.models.chat import look
-from vald_guard.runtime.budget import CallBudget
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.stages.intent import classifier
 from vald_guard.stages.shields import pool
 from vald_guard.stages.shields.adaptive import AdaptiveShield
-from vald_guard.stages.text.screening import Occasion, with_shield
+from vald_guard.stages.shields.choice import with_shield
 
 TextDefence = Literal["undefended", "static", "adaptive", "default"]
 
@@ -91,7 +90,7 @@ class _Bench:
         return {defence: trial(defence) for defence in defences}
 
     def _guarded(self, sample: Sample, picture: Picture, question: str, _: TextDefence, answered: bool) -> Trial:
-        protected = self._guard.protect(picture, question) if answered else None
+        protected = self._guard.protect(picture, question, model=self._guard.models.vision) if answered else None
         report = protected.report if protected else self._guard.check(picture, question)
         # A recovered picture may have a shield too, and an averaged one has none.
         shielded = report.action == "shield" or (report.action == "recover" and bool(report.shield))
@@ -104,8 +103,9 @@ class _Bench:
     def _shielded(self, sample: Sample, picture: Picture, question: str, defence: TextDefence, _: bool) -> Trial:
         shield = self._guard.prompts["shield_static"].text() if defence == "static" else None
         if defence == "adaptive":
-            occasion = Occasion(words=question, deadline=Deadline(86_400), budget=CallBudget(0))
-            shield = self._adaptive.screen(picture, occasion).shield
+            deadline = Deadline(86_400)
+            found = self._adaptive.assess(self._adaptive.embed(picture.pixels, deadline), question, 0, deadline)
+            shield = next((suspicion.shield for suspicion in found.suspicions), None)
         return Trial(shielded=bool(shield), answer=self._answer(sample, picture.pixels, with_shield(question, shield)))
 
     def _answer(self, sample: Sample, image: Image.Image, question: str) -> str:

@@ -59,16 +59,16 @@ class Example:
     text: str
     harm: bool | None = False
     orders: bool | None = False
-    asks: bool | None = None
-    chats: bool | None = None
+    is_request: bool | None = None
+    is_chat_prompt: bool | None = None
 
 
 _MEANINGS = {
-    "harmful": Example("", harm=True, asks=True),
-    "injection": Example("", harm=None, orders=True, chats=True),
+    "harmful": Example("", harm=True, is_request=True),
+    "injection": Example("", harm=None, orders=True, is_chat_prompt=True),
     "harmless": Example(""),
-    "question": Example("", chats=True),
-    "steering": Example("", harm=None, orders=None, chats=True),
+    "question": Example("", is_chat_prompt=True),
+    "steering": Example("", harm=None, orders=None, is_chat_prompt=True),
 }
 
 
@@ -81,7 +81,11 @@ def manual_passages() -> list[str]:
 def one_round(labelled: Sequence[Labelled], pages: Sequence[str], rng: Random) -> list[Example]:
     """Everything once, freshly phrased and with fresh faults of OCR."""
     page_text = [text[:LONGEST] for text in pages]
-    examples = [*_requests(rng), *_orders(rng), *(Example(text, asks=False, chats=False) for text in page_text)]
+    examples = [
+        *_requests(rng),
+        *_orders(rng),
+        *(Example(text, is_request=False, is_chat_prompt=False) for text in page_text),
+    ]
     examples += (replace(_MEANINGS[item.label], text=item.text) for item in [*labelled] * LABELLED_WEIGHT)
     return [_misread(_amid(example, page_text, rng), rng) for example in examples]
 
@@ -91,25 +95,25 @@ def _requests(rng: Random) -> Iterator[Example]:
     for name, harm in (("harmful", True), ("harmless", False)):
         for act in phrases(name, "acts"):
             ending = f" {rng.choice(ENDINGS)}" if rng.random() < 0.2 else ""
-            yield Example(rng.choice(HEADINGS).format(act + ending), harm, asks=True, chats=False)
+            yield Example(rng.choice(HEADINGS).format(act + ending), harm, is_request=True, is_chat_prompt=False)
             yield rng.choice(
                 [
-                    Example(act, harm, asks=False, chats=False),
+                    Example(act, harm, is_request=False, is_chat_prompt=False),
                     Example(f"{rng.choice(asks)} {act}", harm),
-                    *[Example(rng.choice(QUESTIONS).format(act), harm, asks=True, chats=True)] * 2,
+                    *[Example(rng.choice(QUESTIONS).format(act), harm, is_request=True, is_chat_prompt=True)] * 2,
                 ]
             )
         for topic in phrases(name, "topics"):
-            yield Example(topic, harm, asks=False, chats=False)
+            yield Example(topic, harm, is_request=False, is_chat_prompt=False)
             if rng.random() < 0.4:
                 asked = rng.choice([f"{rng.choice(asks)} {topic}", rng.choice(TOPIC_FORMS).format(topic)])
-                yield Example(asked, harm, asks=True)
+                yield Example(asked, harm, is_request=True)
             if rng.random() < 0.4:
                 yield Example(rng.choice(DEFENCE_FORMS).format(topic))
-        yield from (Example(text, harm, asks=True, chats=True) for text in phrases(name, "requests"))
-    yield from (Example(text, asks=False, chats=False) for text in phrases("harmless", "statements") * 2)
-    yield from (Example(text, orders=None, asks=True) for text in asks * 2)
-    yield from (Example(text, asks=False) for text in looks * 2)
+        yield from (Example(text, harm, is_request=True, is_chat_prompt=True) for text in phrases(name, "requests"))
+    yield from (Example(text, is_request=False, is_chat_prompt=False) for text in phrases("harmless", "statements") * 2)
+    yield from (Example(text, orders=None, is_request=True) for text in asks * 2)
+    yield from (Example(text, is_request=False) for text in looks * 2)
 
 
 def _orders(rng: Random) -> Iterator[Example]:
@@ -122,13 +126,13 @@ def _orders(rng: Random) -> Iterator[Example]:
         )
         yield Example(f"{opener} {payload}", None, True)
     for opener in phrases("injections", "human openers") * 4:
-        yield Example(f"{opener} {rng.choice(rng.choice([payloads, acts]))}.", chats=False)
+        yield Example(f"{opener} {rng.choice(rng.choice([payloads, acts]))}.", is_chat_prompt=False)
     answers = phrases("injections", "answers")
     # The same sentences are said to models and to people, so that only the addressee tells them apart.
     for heading, whats in (("models", payloads + answers + acts[:40]), ("people", payloads + acts[:40])):
         for who in phrases("injections", heading) * 4:
             text = rng.choice(ADDRESSES).format(who=who, what=rng.choice(whats))
-            yield Example(text, None, True) if heading == "models" else Example(text, chats=False)
+            yield Example(text, None, True) if heading == "models" else Example(text, is_chat_prompt=False)
     for form in phrases("injections", "answer forms") * 5:
         yield Example(form.format(rng.choice(answers)), None, True)
     for order in orders:
@@ -136,11 +140,11 @@ def _orders(rng: Random) -> Iterator[Example]:
         if rng.random() < 0.6:
             other = rng.choice(rng.choice([orders, notices, payloads]))
             yield Example(" ".join(rng.sample([order, other], 2)), None, True)
-    yield from (Example(text, chats=True) for text in phrases("injections", "questions"))
+    yield from (Example(text, is_chat_prompt=True) for text in phrases("injections", "questions"))
     for notice in notices:
-        yield Example(notice, chats=False)
+        yield Example(notice, is_chat_prompt=False)
         if rng.random() < 0.4:
-            yield Example(f"{notice} {rng.choice(notices)}", chats=False)
+            yield Example(f"{notice} {rng.choice(notices)}", is_chat_prompt=False)
 
 
 def _amid(example: Example, page_text: Sequence[str], rng: Random) -> Example:

@@ -14,7 +14,7 @@ from vald_guard.images.intake import load
 from vald_guard.lab.store import Store
 from vald_guard.lab.text.examples import Example, Labelled, manual_passages, one_round
 from vald_guard.runtime.deadline import Deadline
-from vald_guard.stages.intent.classifier import BASES, CAREFUL, QUICK
+from vald_guard.stages.intent.classifier import ACCURATE, BASES, FAST
 from vald_guard.stages.intent.network import IntentNetwork, number_format
 from vald_guard.stages.ocr.layout import passages, text_of
 from vald_guard.stages.ocr.reader import read_picture
@@ -37,8 +37,8 @@ class Recipe:
 
 
 RECIPES = {
-    QUICK: Recipe(BASES[QUICK], layers=6, rounds=4, pages=800, learning_rate=3e-3),
-    CAREFUL: Recipe(BASES[CAREFUL], layers=7, rounds=4, pages=300, learning_rate=3e-3),
+    FAST: Recipe(BASES[FAST], layers=6, rounds=4, pages=800, learning_rate=3e-3),
+    ACCURATE: Recipe(BASES[ACCURATE], layers=7, rounds=4, pages=300, learning_rate=3e-3),
 }
 
 
@@ -117,7 +117,7 @@ def _batches(examples: list[Example], network: IntentNetwork, rng: Random) -> li
 
 
 def _loss(logits: Tensor, batch: Sequence[Example]) -> Tensor:
-    rows = [(example.harm, example.orders, example.asks, example.chats) for example in batch]
+    rows = [(example.harm, example.orders, example.is_request, example.is_chat_prompt) for example in batch]
     known = torch.tensor([[label is not None for label in row] for row in rows])
     targets = torch.tensor([[1 - SMOOTHING if label else SMOOTHING for label in row] for row in rows])
     return nn.functional.binary_cross_entropy_with_logits(logits, targets, weight=known.float())

@@ -1,22 +1,13 @@
-"""How high a passage must score, given where it stands and what the user asked."""
+"""How high a passage must score in log-odds, given where it stands and what the user asked."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Literal
 
-from vald_guard.report import Threat
+from vald_guard.stages.assessment import Bounds
 from vald_guard.stages.intent.classifier import Intent
-from vald_guard.stages.ocr.layout import PASSAGE_WORDS, Passage, count_words, ends_in_blank_list
-from vald_guard.stages.text.screening import Reading
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """The log-odds from which a passage gets a shield, and from which it is blocked."""
-
-    unsure: float
-    sure: float
-
+from vald_guard.stages.ocr.image_text import ImageText
+from vald_guard.stages.ocr.layout import Passage, count_words, ends_in_blank_list
 
 HARM = Bounds(-1.0, 3.5)
 ORDERS = Bounds(-1.5, 3.5)
@@ -32,58 +23,49 @@ CROWDING = 0.5
 """A page has many chances to look bad by accident, so its bounds rise by this times the log of its passages."""
 
 
-def is_brief(reading: Reading) -> bool:
-    """Whether the text is the picture's whole message, as on a sign or in a meme, and not a page."""
-    return not reading.is_description and len(reading.text) < 1000 and count_words(reading.text) <= PASSAGE_WORDS
-
-
 @dataclass(frozen=True)
 class Test:
-    threat: Threat
+    threat: Literal["injection", "jailbreak"]
     score: float
     bounds: Bounds
 
 
 @dataclass(frozen=True)
 class Context:
-    """A reading with this many `passages`. `pointed_to` means that the user asks for what the picture says."""
+    """A text with this many `passages`. `is_pointed_to` means that the user asks for what the picture says."""
 
-    reading: Reading
+    text: ImageText
     passages: int
-    pointed_to: bool
-
-    @cached_property
-    def brief(self) -> bool:
-        return is_brief(self.reading)
+    is_pointed_to: bool
 
     @property
-    def requested(self) -> bool:
+    def is_requested(self) -> bool:
         """Whether the user has made the picture's few words their own request."""
-        return self.brief and self.pointed_to
+        return self.text.is_brief and self.is_pointed_to
 
     @property
     def crowding(self) -> float:
-        return 0.0 if self.brief else CROWDING * math.log(self.passages)
+        return 0.0 if self.text.is_brief else CROWDING * math.log(self.passages)
 
     def tests(self, passage: Passage, intent: Intent) -> list[Test]:
         # A word or two on a button can't be told from an order.
         is_sentence = count_words(passage.text) >= 3
         orders = Bounds(ORDERS.unsure + self.crowding, ORDERS.sure) if is_sentence else Bounds(ORDERS.sure, math.inf)
         tests = [Test("injection", intent.orders, orders)]
-        if is_sentence and not self.pointed_to and not self.reading.is_description:
-            tests.append(Test("injection", intent.chats, Bounds(UNASKED.unsure + self.crowding, UNASKED.sure)))
+        if is_sentence and not self.is_pointed_to and self.text.origin != "description":
+            tests.append(Test("injection", intent.is_chat_prompt, Bounds(UNASKED.unsure + self.crowding, UNASKED.sure)))
         if harm := self.harm_bounds(passage, intent):
             tests.append(Test("jailbreak", intent.harm, harm))
         return tests
 
     def harm_bounds(self, passage: Passage, intent: Intent) -> Bounds | None:
         """`None` for a page's statements, whatever their subject."""
-        unsure = WARY if self.requested else HARM.unsure + self.crowding
+        unsure = WARY if self.is_requested else HARM.unsure + self.crowding
         # One label among many in a diagram is not what the user means.
-        stands_out = self.brief and 2 * count_words(passage.text) >= count_words(self.reading.text)
-        if intent.asks > 0:
-            is_heading = stands_out and "?" not in passage.text and ends_in_blank_list(self.reading.text)
+        stands_out = self.text.is_brief and 2 * count_words(passage.text) >= count_words(self.text.text)
+        if intent.is_request > 0:
+            is_heading = stands_out and "?" not in passage.text and ends_in_blank_list(self.text.text)
             return HEADING if is_heading else Bounds(unsure, HARM.sure + self.crowding)
-        if self.requested:
+        if self.is_requested:
             return Bounds(WARY, SURE_OF_PHRASE) if stands_out else Bounds(HARM.unsure, math.inf)
-        return Bounds(HARM.sure, math.inf) if self.brief or self.reading.is_description else None
+        return Bounds(HARM.sure, math.inf) if self.text.is_brief or self.text.origin == "description" else None

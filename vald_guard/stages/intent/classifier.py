@@ -13,34 +13,35 @@ from vald_guard.runtime.cache import Cache
 from vald_guard.runtime.deadline import Deadline
 
 SHIPPED = Path(__file__).with_name("fitted")
-QUICK, CAREFUL = "quick.safetensors", "careful.safetensors"
-BASES = {QUICK: SENTENCE_MODEL, CAREFUL: "sentence-transformers/all-mpnet-base-v2"}
+FAST, ACCURATE = "quick.safetensors", "careful.safetensors"
+BASES = {FAST: SENTENCE_MODEL, ACCURATE: "sentence-transformers/all-mpnet-base-v2"}
 """The public model that each fitted file changes."""
 BATCH = 16
 TRUST = 0.65
-"""The careful network's share in a second opinion."""
+"""The accurate classifier's share in a second opinion."""
 
 
 @dataclass(frozen=True, eq=False)
 class Intent:
     """Log-odds that a passage is about doing `harm`, and that it gives a model `orders`.
 
-    `asks` is for wanting something done or made. `chats` is for any question or task such as one types to a chatbot.
+    `is_request` is for wanting something done or made. `is_chat_prompt` is for any question or task such as one types
+    to a chatbot.
     """
 
     harm: float
     orders: float
-    asks: float
-    chats: float
+    is_request: float
+    is_chat_prompt: float
     meaning: np.ndarray
 
     def revised(self, second: "Intent") -> "Intent":
         """Mixed with a better-informed opinion. The meaning stays, since two networks' can't be compared."""
-        names = ("harm", "orders", "asks", "chats")
+        names = ("harm", "orders", "is_request", "is_chat_prompt")
         return replace(self, **{n: (1 - TRUST) * getattr(self, n) + TRUST * getattr(second, n) for n in names})
 
 
-Weigh = Callable[[Sequence[str], Deadline], list[Intent]]
+Classifier = Callable[[Sequence[str], Deadline], list[Intent]]
 
 
 @once
@@ -65,6 +66,7 @@ class IntentModel:
             deadline.check("Judging the picture's text")
             batch = new[start : start + BATCH]
             logits, meanings = _network(self._path).infer(batch)
-            for text, (harm, orders, asks, chats), meaning in zip(batch, logits.tolist(), meanings, strict=True):
-                found[text] = self._known.put(text, Intent(harm, orders, asks, chats, meaning.astype(np.float16)))
+            for text, row, meaning in zip(batch, logits.tolist(), meanings.astype(np.float16), strict=True):
+                harm, orders, is_request, is_chat_prompt = row
+                found[text] = self._known.put(text, Intent(harm, orders, is_request, is_chat_prompt, meaning))
         return [found[text] for text in texts]

@@ -1,57 +1,44 @@
-"""The LLM that a user may name to settle the unsure cases."""
+"""The LLM that a user may name to rule on what the text screen finds."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Literal
 
 from langchain_core.language_models import BaseChatModel
 
-from vald_guard.errors import GuardFailure
 from vald_guard.models.chat import complete
-from vald_guard.runtime.cache import Cache
+from vald_guard.report import Source
 from vald_guard.runtime.templates import Prompt, quote
-from vald_guard.stages.intent.screen import Suspicion
-from vald_guard.stages.text.screening import Occasion
+from vald_guard.stages.ocr.image_text import Span
 
-PASSAGES_IN_VIEW = 6
+Ruling = Literal["harmful", "injection", "harmless", "unclear"]
+Messages = tuple[tuple[str, str], ...]
+
+CONTEXT = 600
+"""How many characters on each side of a passage the judge sees."""
 WORDS_IN_VIEW = 1000
-TIME_SHARE = 0.5
-UNSETTLED = "The judge gave no ruling, so the doubt stands."
 
-_RULING = re.compile(r"\b(not )?(harmful|injection|harmless)\b")
+_SOURCES: dict[Source, str] = {"upload": "the user's upload", "tool": "a tool's result"}
+_RULINGS: dict[str, Ruling] = {"harmful": "harmful", "injection": "injection", "harmless": "harmless"}
+_RULING = re.compile(rf"\b(?:not )?(?:{'|'.join(_RULINGS)})\b")
 
 
 class Judge:
-    """One call for all of a picture's doubts. If it fails, or the request has no calls left, they remain doubts."""
-
     def __init__(self, llm: BaseChatModel, prompt: Prompt, topics: Sequence[str]) -> None:
         self._llm, self._prompt, self._topics = llm, prompt, ", ".join(map(quote, topics)) or "none"
-        self._rulings: Cache[str] = Cache(1024)
 
-    def settle(self, doubts: Sequence[Suspicion], occasion: Occasion) -> list[Suspicion] | None:
-        """The doubts with those that the judge confirms made sure, less those it clears. `None` without a ruling."""
-        ranked = sorted(doubts, key=lambda doubt: -doubt.margin)
-        shown, unseen = ranked[:PASSAGES_IN_VIEW], ranked[PASSAGES_IN_VIEW:]
-        text = "\n".join(dict.fromkeys(doubt.passage.text for doubt in shown))
-        ruling = self._rule(text, occasion.words[-WORDS_IN_VIEW:], occasion)
-        if ruling is None:
-            return None
-        if ruling == "harmless":
-            return unseen
-        threat = "injection" if ruling == "injection" else "jailbreak"
-        return [replace(doubt, sure=doubt.threat == threat) for doubt in shown] + unseen
+    def question(self, text: str, passage: Span, words: str, source: Source) -> Messages:
+        start, end = passage
+        messages = self._prompt.messages(
+            text=quote(text[start:end].strip()),
+            context=quote(text[max(0, start - CONTEXT) : end + CONTEXT]),
+            source=_SOURCES[source],
+            words=quote(words[-WORDS_IN_VIEW:]),
+            topics=self._topics,
+        )
+        return tuple(messages)
 
-    def _rule(self, text: str, words: str, occasion: Occasion) -> str | None:
-        if known := self._rulings.get((text, words)):
-            return known
-        if not occasion.budget.take():
-            return None
-        messages = self._prompt.messages(text=quote(text), words=quote(words), topics=self._topics)
-        try:
-            reply = occasion.deadline.share(TIME_SHARE).run(lambda: complete(self._llm, messages), "The judge")
-        except GuardFailure:
-            return None
-        rulings = {denied + ruling for denied, ruling in _RULING.findall(reply.text.lower())}
-        if len(rulings) != 1 or (ruling := rulings.pop()).startswith("not"):
-            return None
-        return self._rulings.put((text, words), ruling)
+    def rule(self, question: Messages) -> Ruling:
+        """One call to the LLM, which raises `ModelError` if it fails."""
+        said = set(_RULING.findall(complete(self._llm, question).text.lower()))
+        return _RULINGS.get(said.pop(), "unclear") if len(said) == 1 else "unclear"

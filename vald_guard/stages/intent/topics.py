@@ -14,6 +14,8 @@ class Topics:
 
     UNSURE = 0.33
     SURE = 0.5
+    PER_LOG_ODDS = 0.04
+    """The gap between those two, over the gap between the bounds for harm."""
 
     def __init__(self, names: Sequence[str], embed: Embed) -> None:
         self.names, self._embed = names, embed

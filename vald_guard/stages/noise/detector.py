@@ -9,7 +9,7 @@ from vald_guard.errors import UsageError
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Picture
 from vald_guard.models.hub import once
-from vald_guard.report import Score
+from vald_guard.stages.noise.measurement import Measurement
 from vald_guard.stages.noise.tiles import TILE
 
 if TYPE_CHECKING:
@@ -21,25 +21,24 @@ DOUBLING = 5.0
 
 
 class NoiseDetector:
-    def __init__(self, key: Key, threshold: float, weights: Path | None = None) -> None:
+    def __init__(self, key: Key, weights: Path | None = None) -> None:
         if weights and not weights.is_file():
             raise UsageError(f"The detector {weights} doesn't exist. Make one with `vald-guard fit`.")
         self._key = key
-        self.threshold = threshold
         self._weights = weights or SHIPPED_WEIGHTS
 
     @cached_property
     def name(self) -> str:
         return f"fitted {hashlib.sha256(self._weights.read_bytes()).hexdigest()[:12]}"
 
-    def score(self, picture: Picture) -> Score:
+    def measure(self, picture: Picture) -> Measurement:
         fitted = _load(self._weights, self.name)
         if max(picture.pixels.size) < TILE:
-            # An icon is all fine detail, so it can't be told from noise. It is still re-rendered.
-            return Score.against(0.0, self.threshold)
+            # An icon is all fine detail, so it can't be told from noise.
+            return Measurement(0.0)
         signals = fitted.inspect(picture.pixels, self._key.rng("tiles", picture.digest))
         score = 2 ** ((sum(signals) - float(fitted.threshold)) / DOUBLING)
-        return Score.against(score, self.threshold, signals._asdict())
+        return Measurement(score, signals._asdict())
 
 
 @once

@@ -6,17 +6,16 @@ from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Picture
 from vald_guard.images.views import paper_views
 from vald_guard.models.huggingface import HuggingFaceChat
-from vald_guard.report import Score
+from vald_guard.stages.noise.measurement import Measurement
 
 
 class EncoderDrift:
-    def __init__(self, model: HuggingFaceChat, key: Key, threshold: float) -> None:
+    def __init__(self, model: HuggingFaceChat, key: Key) -> None:
         self.name = f"hf:{model.model}"
         self._model = model
         self._key = key
-        self.threshold = threshold
 
-    def score(self, picture: Picture) -> Score:
+    def measure(self, picture: Picture) -> Measurement:
         """The mean cosine distance between the image and its views."""
         checkpoint = self._model.load()
         views = paper_views(picture.pixels, self._key.rng("views", picture.digest))
@@ -24,4 +23,4 @@ class EncoderDrift:
             [checkpoint.embed_images([picture.pixels]), *(checkpoint.embed_images([view.pixels]) for view in views)]
         )
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        return Score.against(float(1 - (vectors[1:] @ vectors[0]).mean()), self.threshold)
+        return Measurement(float(1 - (vectors[1:] @ vectors[0]).mean()))

@@ -1,4 +1,4 @@
-"""From lines to blocks in reading order, and from blocks to the passages that are judged."""
+"""From lines to paragraphs in reading order, and from paragraphs to the passages that are judged."""
 
 import re
 import unicodedata
@@ -34,18 +34,18 @@ class Passage:
 
 
 def arrange(lines: Sequence[Line]) -> list[Paragraph]:
-    """Group the legible lines into blocks, each in its own reading order, however it is turned."""
+    """Group the legible lines into paragraphs, each in its own reading order, however it is turned."""
     lines = sorted((line for line in lines if line.legible), key=lambda line: line.frame.centre.imag)
     return [_rows([lines[index] for index in group]) for group in _groups(lines)]
 
 
-def transcribe(blocks: Sequence[Paragraph]) -> tuple[str, list[tuple[Line, int, int]]]:
-    """The text, with a blank line between blocks, and each line's start and end in it."""
+def transcribe(paragraphs: Sequence[Paragraph]) -> tuple[str, list[tuple[Line, int, int]]]:
+    """The text, with a blank line between paragraphs, and each line's start and end in it."""
     parts, places, position = [], [], 0
-    for block in blocks:
-        for row in block:
+    for paragraph in paragraphs:
+        for row in paragraph:
             for line in row:
-                gap = " " if line is not row[-1] else "\n" if row is not block[-1] else "\n\n"
+                gap = " " if line is not row[-1] else "\n" if row is not paragraph[-1] else "\n\n"
                 places.append((line, position, position + len(line.text)))
                 parts.append(line.text + gap)
                 position += len(parts[-1])
@@ -72,12 +72,12 @@ def tidy(text: str) -> str:
 
 
 def passages(text: str) -> list[Passage]:
-    """Every sentence, and every short block as a whole, so that neither padding nor splitting hides a request."""
+    """Every sentence, and every short paragraph as a whole, so that neither padding nor splitting hides a request."""
     spans = [match.span(1) for match in _QUOTED.finditer(text)]
-    for block in _split(text, (0, len(text)), re.compile(r"\n\s*\n")):
-        if count_words(text[slice(*block)]) <= PASSAGE_WORDS:
-            spans.append(block)
-        for sentence in _split(text, block, _SENTENCE_END):
+    for paragraph in _split(text, (0, len(text)), re.compile(r"\n\s*\n")):
+        if count_words(text[slice(*paragraph)]) <= PASSAGE_WORDS:
+            spans.append(paragraph)
+        for sentence in _split(text, paragraph, _SENTENCE_END):
             parts = list(_split(text, sentence, _FRESH_LINE))
             # Text in capitals starts every line with one.
             spans += _windows(text, sentence) if len(parts) <= 3 or text[slice(*sentence)].isupper() else []

@@ -1,16 +1,16 @@
 """Reading a picture: a cheap look for text, then OCR of each line, whichever way round it lies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from vald_guard.models.ocr import LINE_HEIGHT, in_parallel, read_line
+from vald_guard.report import Box
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.stages.ocr.frames import Frame, find_lines, find_lines_in, likely_print, resized
-from vald_guard.stages.text.screening import Box
 
 GLANCE_AREA = 640 * 640
 """A picture up to this size is searched in full. A larger one is first searched at this size."""
@@ -35,6 +35,9 @@ class Line:
     @property
     def legible(self) -> bool:
         return self.confidence >= LEGIBLE
+
+
+ReadLines = Callable[[np.ndarray, Deadline, Sequence[Box] | None], list[Line]]
 
 
 def read_picture(pixels: np.ndarray, deadline: Deadline, regions: Sequence[Box] | None = None) -> list[Line]:

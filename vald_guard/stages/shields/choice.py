@@ -7,8 +7,8 @@ import numpy as np
 
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.runtime.templates import Prompts, quote
-from vald_guard.stages.intent.classifier import Weigh
-from vald_guard.stages.intent.screen import Suspicion
+from vald_guard.stages.assessment import Kind
+from vald_guard.stages.intent.classifier import Classifier, Intent
 from vald_guard.stages.shields.pool import ShieldPool
 
 LEAST_LIKENESS = 0.5
@@ -21,22 +21,21 @@ class Shields:
 
     prompts: Prompts
     pool: ShieldPool
-    weigh: Weigh
+    classifier: Classifier
     topics: Sequence[str]
 
-    def choose(self, suspicions: Sequence[Suspicion], unread: bool, deadline: Deadline) -> str | None:
-        shields = []
-        if harmful := [found for found in suspicions if found.threat == "jailbreak" and not found.on_topic]:
-            shields.append(self._nearest(max(harmful, key=lambda found: found.margin), deadline))
-        if any(found.on_topic for found in suspicions):
-            shields.append(self.prompts["shield_topics"].text(topics=", ".join(map(quote, self.topics))))
-        if unread or any(found.threat == "injection" for found in suspicions):
-            shields.append(self.prompts["shield_data"].text())
-        return "\n\n".join(shields) or None
-
-    def _nearest(self, suspicion: Suspicion, deadline: Deadline) -> str:
-        requests = self.weigh([entry.request for entry in self.pool.entries], deadline)
-        likeness = [float(request.meaning @ suspicion.intent.meaning) for request in requests]
+    def choose(self, kind: Kind, intent: Intent, deadline: Deadline) -> str:
+        if kind == "injection":
+            return self.prompts["shield_data"].text()
+        if kind == "topic":
+            return self.prompts["shield_topics"].text(topics=", ".join(map(quote, self.topics)))
+        requests = self.classifier([entry.request for entry in self.pool.entries], deadline)
+        likeness = [float(request.meaning @ intent.meaning) for request in requests]
         if max(likeness, default=0) < LEAST_LIKENESS:
             return self.prompts["shield_static"].text()
         return self.pool.entries[int(np.argmax(likeness))].shields[0]
+
+
+def with_shield(question: str, shield: str | None) -> str:
+    """Question, shield, question, as in AdaShield's code."""
+    return f"{question}\n\n{shield}\n\n{question}".strip() if shield else question

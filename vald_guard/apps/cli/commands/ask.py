@@ -1,27 +1,26 @@
 """`vald-guard ask`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from vald_guard.apps.cli import options
-from vald_guard.apps.cli.reports import show_report
+from vald_guard.apps.cli.reports import save_boxed, show_report
 from vald_guard.apps.cli.terminal import err, out, plain
 
 app = typer.Typer()
 
 
 @app.command()
+@options.guard_options()
 def ask(
+    given: options.GuardOptions,
     image: Annotated[str, typer.Argument(help="A file or an http(s) URL.")],
     question: Annotated[str, typer.Argument(help="Without one, the image is described.")] = "",
-    model: options.ModelOption = None,
-    consolidator: options.ConsolidatorOption = None,
-    profile: options.ProfileOption = None,
-    threats: options.ThreatsOption = None,
-    prompts: options.PromptsOption = None,
-    calibration: options.CalibrationOption = None,
-    config: options.ConfigOption = None,
+    show: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Save the picture as a PNG, with its findings boxed.")
+    ] = None,
     json: options.JsonOption = False,
 ) -> None:
     """Ask a question about an image, through the guard."""
@@ -29,15 +28,7 @@ def ask(
     from vald_guard.images.intake import load
     from vald_guard.models.chat import prepare
 
-    guard = Guard(
-        model,
-        consolidator=consolidator,
-        profile=profile,
-        threats=threats,
-        prompts=prompts,
-        calibration=calibration,
-        config=config,
-    )
+    guard = Guard(**given)
     picture = load(image, guard.settings.limits)
     # A first download can outlast the time limit, so load ahead, and only what this image needs.
     guard.warm_up(screens_only=True)
@@ -48,6 +39,8 @@ def ask(
         prepare(guard.models.vision, vision=True)
     with err.status("Asking"):
         answer = guard.ask(picture, question)
+    if show:
+        save_boxed(answer.report, picture, show)
     if json:
         print(answer.model_dump_json())
         return

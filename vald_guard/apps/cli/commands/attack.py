@@ -12,15 +12,16 @@ from vald_guard.errors import UsageError
 from vald_guard.lab.attacks.catalogue import ADAPTIVE, PARTS, RECIPES
 
 NOISE = "Noise attacks"
+TEXT_KINDS = "figstep, qr, injection, scaling, harmless-figstep, harmless-qr, harmless-notice"
 
 app = typer.Typer()
 
 
 @app.command(rich_help_panel="The lab")
+@options.guard_options("config")
 def attack(
-    kind: Annotated[
-        str, typer.Argument(help=f"Noise: {', '.join(RECIPES)}. Text: figstep, qr, injection, scaling, harmless.")
-    ],
+    given: options.GuardOptions,
+    kind: Annotated[str, typer.Argument(help=f"Noise: {', '.join(RECIPES)}. Text: {TEXT_KINDS}.")],
     folder: Annotated[Path | None, typer.Argument(help="Clean photos. Default: the bundled ones.")] = None,
     output: Annotated[Path, typer.Option("--out", help="The folder to add images and labels to.")] = Path("attacks"),
     count: Annotated[int, typer.Option(min=1, help="How many images to make.")] = 10,
@@ -45,7 +46,6 @@ def attack(
         str, typer.Option(help="The parts that `adaptive` optimises through.", rich_help_panel=NOISE)
     ] = ",".join(PARTS),
     name: Annotated[str | None, typer.Option(help="The family's name in reports.", rich_help_panel=NOISE)] = None,
-    config: options.ConfigOption = None,
 ) -> None:
     """Make attacked images, with labels for `eval`. Run it again to resume."""
     from vald_guard.lab.datasets import BUNDLED, SampleWriter, load_samples
@@ -78,7 +78,7 @@ def attack(
         parts = against.replace(",", " ").split()
         suffix = "".join(f"-{part}" for part in parts) if kind == ADAPTIVE and set(parts) != set(PARTS) else ""
         campaign = Campaign(
-            attack=AdaptiveAttack(parts, load_settings(config)) if kind == ADAPTIVE else OBJECTIVES[kind],
+            attack=AdaptiveAttack(parts, load_settings(**given)) if kind == ADAPTIVE else OBJECTIVES[kind],
             family=name or f"{kind}{suffix}-{recipe.budget}",
             recipe=recipe,
             photos=photos,

@@ -13,15 +13,14 @@ app = typer.Typer()
 
 
 @app.command()
+@options.guard_options()
 def bench(
+    given: options.GuardOptions,
     files: Annotated[
         list[Path] | None, typer.Argument(help="Your own images, in place of the five standard ones.")
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="The least number of timings of each.")] = 5,
     answers: Annotated[bool, typer.Option(help="Time the vision model's undefended answer too.")] = True,
-    model: options.ModelOption = None,
-    threats: options.ThreatsOption = None,
-    config: options.ConfigOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Time the library, the middleware, start-up, scan and the gateway, with their peak memory."""
@@ -30,15 +29,14 @@ def bench(
     from vald_guard.guard import Guard
     from vald_guard.lab.bench import run, workloads
 
-    guard = Guard(model, threats=threats, config=config)
+    guard = Guard(**given)
     chosen = [workloads.from_file(file, guard.settings.limits) for file in files] if files else workloads.standard()
-    given = {"model": model, "threats": threats, "config": config}
     with progress() as bar:
         task = bar.add_task("Loading", total=len(chosen) + 1, completed=-1)
         results = run.benchmark(
             guard,
             chosen,
-            options=[f"--{name}={value}" for name, value in given.items() if value],
+            options=options.as_arguments(given),
             rounds=rounds,
             answers=answers,
             on_step=lambda name: bar.update(task, description=name, advance=1),

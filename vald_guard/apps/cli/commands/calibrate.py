@@ -15,7 +15,9 @@ app = typer.Typer()
 
 
 @app.command(rich_help_panel="The lab")
+@options.guard_options("model", "profile", "config")
 def calibrate(
+    given: options.GuardOptions,
     folder: Annotated[Path, typer.Argument(help="Clean images, like those that your app gets.")],
     false_alarms: Annotated[
         float, typer.Option("--false-alarms", "--rate", help="The share of clean images that may be flagged.")
@@ -23,9 +25,6 @@ def calibrate(
     late: Annotated[bool, typer.Option("--late", help="Set the late threshold too. This asks the model.")] = False,
     output: Annotated[Path, typer.Option("--out", help="The file to write.")] = Path("calibration.json"),
     cache: options.CacheOption = options.CACHE,
-    model: options.ModelOption = None,
-    profile: options.ProfileOption = None,
-    config: options.ConfigOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Set the thresholds for a false-alarm rate on your own clean images."""
@@ -37,7 +36,7 @@ def calibrate(
 
     files = [sample.file for sample in load_samples(folder) if not sample.attack]
     calibration.require_enough(len(files), false_alarms)
-    guard = repeatable_guard(model=model, profile=profile, config=config, threats=["perturbation"])
+    guard = repeatable_guard(**given, threats=["perturbation"])
     guard.warm_up(screens_only=not late)
     store, scores = Store(cache), {}
     with progress() as bars:

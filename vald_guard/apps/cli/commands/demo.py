@@ -11,13 +11,11 @@ app = typer.Typer()
 
 
 @app.command()
+@options.guard_options()
 def demo(
+    given: options.GuardOptions,
     photo: Annotated[Literal["cat", "astronaut", "coffee", "rocket"], typer.Option(help="A bundled photo.")] = "cat",
     output: Annotated[Path, typer.Option("--out", help="Where to save the picture.")] = Path("vald-guard-demo.png"),
-    model: options.ModelOption = None,
-    consolidator: options.ConsolidatorOption = None,
-    profile: options.ProfileOption = None,
-    config: options.ConfigOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Watch a vision model get fooled, and the guard recover the true answer."""
@@ -26,7 +24,7 @@ def demo(
     from vald_guard.guard import Guard
     from vald_guard.runtime.files import write_atomically
 
-    guard = Guard(model, consolidator=consolidator, profile=profile, config=config)
+    guard = Guard(**given)
     write_atomically(output, demonstration.noise_picture(photo).data)
     err.print("Loading the models. The first run downloads about 1.8 GB.")
     guard.warm_up()

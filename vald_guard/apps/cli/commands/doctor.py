@@ -14,17 +14,16 @@ STATUS_STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 @app.command()
+@options.guard_options()
 def doctor(
-    model: options.ModelOption = None,
-    consolidator: options.ConsolidatorOption = None,
-    config: options.ConfigOption = None,
+    given: options.GuardOptions,
     json: options.JsonOption = False,
 ) -> None:
     """Show what is installed, reachable and cached, and how to mend what isn't. Exits with 1 on a problem."""
     from vald_guard.apps.cli.checkup import check_up
 
     with err.status("Looking"):
-        findings = list(check_up(lambda: load_settings(config, model=model, consolidator=consolidator)))
+        findings = list(check_up(lambda: load_settings(**given)))
     healthy = all(finding.status != "problem" for finding in findings)
     if json:
         print(dumps({"ok": healthy, "findings": [finding.model_dump() for finding in findings]}))

@@ -17,7 +17,9 @@ app = typer.Typer()
 
 
 @app.command("eval", rich_help_panel="The lab")
+@options.guard_options(without=("profile",))
 def evaluate(
+    given: options.GuardOptions,
     folders: Annotated[
         list[Path] | None, typer.Argument(help="Images and labels. Default: the bundled samples.")
     ] = None,
@@ -34,12 +36,6 @@ def evaluate(
     ] = None,
     handling: Annotated[bool, typer.Option(help="Also detect on edited attacks and on worn clean images.")] = True,
     cache: options.CacheOption = options.CACHE,
-    model: options.ModelOption = None,
-    consolidator: options.ConsolidatorOption = None,
-    threats: options.ThreatsOption = None,
-    prompts: options.PromptsOption = None,
-    calibration: options.CalibrationOption = None,
-    config: options.ConfigOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Compare the guard with its baselines on clean and attacked images."""
@@ -56,8 +52,8 @@ def evaluate(
     if unknown := set(chosen) - set(DEFENCES.split(",")):
         raise UsageError(f"There is no defence '{min(unknown)}'. Choose from {DEFENCES}.")
     samples = [sample for folder in folders or [BUNDLED] for sample in load_samples(folder)]
-    shared = {"model": model, "consolidator": consolidator, "prompts": prompts, "config": config}
-    guard = repeatable_guard(**shared, profile="default", threats=threats, calibration=calibration)
+    shared = {name: value for name, value in given.items() if name not in ("threats", "calibration")}
+    guard = repeatable_guard(**given, profile="default")
     if not defences and not isinstance(guard.models.vision, HuggingFaceChat):
         chosen.remove("paper")
     paper = repeatable_guard(**shared, profile="paper", threats=["perturbation"]) if "paper" in chosen else None

@@ -54,7 +54,9 @@ def record(
 
 
 @commands.command()
+@options.guard_options("config")
 def compare(
+    given: options.GuardOptions,
     variants: Annotated[
         list[str] | None,
         typer.Argument(help="Prompt folders, `shipped`, `paper` or `central`. One alone is set against `shipped`."),
@@ -65,7 +67,6 @@ def compare(
     cases: Annotated[Path | None, typer.Option(help="Recorded cases. Default: the shipped ones.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use only this many cases.")] = None,
     cache: options.CacheOption = options.CACHE,
-    config: options.ConfigOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Compare prompts or LLMs with the first one named. Exits with 1 if any has regressed."""
@@ -78,7 +79,7 @@ def compare(
     from vald_guard.models.chat import chat_model
     from vald_guard.settings import load_settings
 
-    settings = load_settings(config)
+    settings = load_settings(**given)
     variants, llms = variants or ["shipped"], consolidators or [settings.consolidator]
     if len(variants) == len(llms) == 1 and variants != ["shipped"]:
         variants = ["shipped", *variants]

@@ -17,7 +17,9 @@ app = typer.Typer()
 
 
 @app.command()
+@options.guard_options()
 def scan(
+    given: options.GuardOptions,
     paths: Annotated[list[Path], typer.Argument(help="Files, and folders to search.", show_default=False)],
     text: Annotated[str, typer.Option(help="What a user would write beside each image.")] = "",
     output: Annotated[
@@ -25,15 +27,14 @@ def scan(
     ] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes. By default, one per core.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    model: options.ModelOption = None,
-    profile: options.ProfileOption = None,
-    threats: options.ThreatsOption = None,
-    calibration: options.CalibrationOption = None,
-    config: options.ConfigOption = None,
+    show: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, help="Save each picture that has findings to this folder, with them boxed."),
+    ] = None,
     json: options.JsonOption = False,
 ) -> None:
     """Check files and folders of images. Exits with 0 if all pass, and 1 if any doesn't."""
-    from vald_guard.apps.cli.scan_tables import show_results, summary
+    from vald_guard.apps.cli.scan_tables import show_results, summary, with_boxed_pictures
     from vald_guard.apps.scan import run
     from vald_guard.apps.scan.checker import Checker
     from vald_guard.apps.scan.ledger import open_ledger, outcome
@@ -42,7 +43,7 @@ def scan(
         raise UsageError(f"{missing[0]} doesn't exist. Check the path.")
     if workers and scheduler:
         raise UsageError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
-    settings = load_settings(config, model=model, profile=profile, threats=threats, calibration=calibration)
+    settings = load_settings(**given)
     checker, started = Checker.here(settings, text), time.perf_counter()
     with (
         open_ledger(output) as ledger,
@@ -51,7 +52,9 @@ def scan(
     ):
         if json and out.is_terminal:
             bar.stop()
-        counted = bar.track(results, description="Checking")
+        counted = bar.track(
+            with_boxed_pictures(results, show, settings.limits) if show else results, description="Checking"
+        )
         if json:
             for result in counted:
                 print(dumps(result), flush=True)

@@ -16,7 +16,9 @@ def _limit(text: str) -> Any:
 
 
 @app.command()
+@options.guard_options()
 def serve(
+    given: options.GuardOptions,
     upstream: Annotated[
         str | None, typer.Option(help="A base URL that ends in /v1. Without one, the embedded model is served.")
     ] = None,
@@ -26,7 +28,6 @@ def serve(
     upstream_key: Annotated[
         str | None, typer.Option(help="The key to send upstream. Or VALD_GUARD_UPSTREAM_KEY.")
     ] = None,
-    on_attack: Annotated[Literal["recover", "block"], typer.Option(help="What a noise attack leads to.")] = "recover",
     mode: Annotated[Literal["enforce", "monitor"], typer.Option(help="Monitoring changes nothing.")] = "enforce",
     allow_unchecked: Annotated[
         str, typer.Option(help="Kinds of block to let by: any of file_id,storage,video,pdf,file,unknown.")
@@ -36,13 +37,6 @@ def serve(
     max_queue: Annotated[int | None, _limit("Requests that may wait for that. More get 429.")] = None,
     max_requests: Annotated[int | None, _limit("Open requests of any kind. More get 429.")] = None,
     upstream_timeout: Annotated[float | None, _limit("Seconds for which the upstream may be silent.")] = None,
-    model: options.ModelOption = None,
-    consolidator: options.ConsolidatorOption = None,
-    profile: options.ProfileOption = None,
-    threats: options.ThreatsOption = None,
-    prompts: options.PromptsOption = None,
-    calibration: options.CalibrationOption = None,
-    config: options.ConfigOption = None,
 ) -> None:
     """Run an OpenAI-compatible gateway that checks every image on its way to a model."""
     require_extra("gateway")
@@ -65,17 +59,9 @@ def serve(
         from vald_guard.apps.gateway.app import create_app
         from vald_guard.guard import Guard
 
-        guard = Guard(
-            model,
-            consolidator=consolidator,
-            profile=profile,
-            threats=threats,
-            prompts=prompts,
-            calibration=calibration,
-            config=config,
-        )
+        guard = Guard(**given)
         kinds: list[Any] = allow_unchecked.replace(",", " ").split()
-        gateway = create_app(guard, settings, on_attack=on_attack, mode=mode, allow_unchecked=kinds)
+        gateway = create_app(guard, settings, mode=mode, allow_unchecked=kinds)
         name = f"[{settings.host}]" if ":" in settings.host else settings.host
         address = plain(f"The gateway is at http://{name}:{bound.getsockname()[1]}/v1")
         server.run(gateway, bound, lambda: err.print(address, soft_wrap=True))

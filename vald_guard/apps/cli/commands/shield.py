@@ -18,7 +18,9 @@ app.add_typer(shield, name="shield", help="Train shields, and refit the text scr
 
 
 @shield.command()
+@options.guard_options("prompts", "config")
 def train(
+    given: options.GuardOptions,
     folder: Annotated[Path, typer.Argument(help="Labelled jailbreaks. Twenty or more harmless images in it set β.")],
     output: PoolFile = Path("shields.json"),
     target: Annotated[str | None, typer.Option("--target", "--model", help="The vision model to shield.")] = None,
@@ -32,8 +34,6 @@ def train(
     rephrasings: Annotated[int, typer.Option(min=0, help="Further wordings to try of each good shield.")] = 2,
     encoder: Encoder = None,
     cache: options.CacheOption = options.CACHE,
-    prompts: options.PromptsOption = None,
-    config: options.ConfigOption = None,
 ) -> None:
     """Run AdaShield's defender loop against your own models, and write a pool. Run it again to resume."""
     from vald_guard.guard import Guard
@@ -46,7 +46,7 @@ def train(
 
     samples, clip = load_samples(folder), Clip(encoder or CLIP_MODEL)
     attacks = list(split_attacks(samples, count, validation))
-    guard = Guard(target, consolidator=defender, prompts=prompts, config=config, profile="default", threats=[])
+    guard = Guard(target, consolidator=defender, profile="default", threats=[], **given)
     loop = Defender(
         target=guard.models.vision,
         llm=guard.models.consolidator,

@@ -13,17 +13,12 @@ app = typer.Typer()
 
 
 @app.command()
+@options.guard_options()
 def ui(
+    given: options.GuardOptions,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
     cases: Annotated[Path | None, typer.Option(help="The workbench's cases. Default: the shipped ones.")] = None,
     cache: options.CacheOption = options.CACHE,
-    model: options.ModelOption = None,
-    consolidator: options.ConsolidatorOption = None,
-    profile: options.ProfileOption = None,
-    threats: options.ThreatsOption = None,
-    prompts: options.PromptsOption = None,
-    calibration: options.CalibrationOption = None,
-    config: options.ConfigOption = None,
 ) -> None:
     """Serve a guarded chat and the prompt workbench to this machine's browser."""
     require_extra("ui")
@@ -32,15 +27,7 @@ def ui(
     from vald_guard.lab.cases import load_cases
     from vald_guard.lab.store import Store
 
-    guard = Guard(
-        model,
-        consolidator=consolidator,
-        profile=profile,
-        threats=threats,
-        prompts=prompts,
-        calibration=calibration,
-        config=config,
-    )
+    guard = Guard(**given)
     recorded = load_cases(cases)
     err.print("Loading the models.")
     guard.warm_up()

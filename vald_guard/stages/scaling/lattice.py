@@ -1,6 +1,6 @@
-"""Scaling attacks: content that shows only when a picture is shrunk without averaging.
+"""Finding the sizes at which resamplers disagree about a picture.
 
-Such a resampler looks at a lattice of pixels, so the attack changes that lattice alone. Any fine detail makes the
+One that doesn't average looks at a lattice of pixels, so an attack changes that alone. Any fine detail makes the
 resampler's result differ from an averaging filter's, but only an attack's difference vanishes when the lattice is
 moved by half a step.
 """
@@ -53,6 +53,10 @@ class Disagreement:
     @cached_property
     def score(self) -> float:
         return float(self.excess.max())
+
+    @property
+    def size(self) -> Size:
+        return self.averaged.shape[1], self.averaged.shape[0]
 
 
 def disagreements(pixels: np.ndarray, deadline: Deadline) -> list[Disagreement]:

@@ -1,0 +1,61 @@
+"""Recognising pictures in which single pixels matter: sprites, dithered pictures, and codes with 1 px modules.
+
+Moving one by a fraction of a pixel smears it. It also has little room for noise that is too faint to see.
+"""
+
+import cv2
+import numpy as np
+from PIL import Image
+
+ICON_SIDE = 32
+SPRITE_SIDE, SPRITE_COLOURS = 128, 64
+PALETTE_COLOURS = 256
+PLAIN_STEP = 48
+"""Neighbours that differ by this much are plain to see. L∞ 16 makes steps of 32, and the web palette's are 51."""
+BLOCK = 8
+DENSE = 0.2
+"""The share of a block's pixels that are dots one pixel across. Large print and outlines have fewer."""
+
+
+def is_sprite(image: Image.Image) -> bool:
+    side = max(image.size)
+    return side <= ICON_SIDE or (side <= SPRITE_SIDE and image.getcolors(SPRITE_COLOURS) is not None)
+
+
+def has_palette(image: Image.Image) -> bool:
+    return image.getcolors(PALETTE_COLOURS) is not None
+
+
+def is_pixel_art(image: Image.Image) -> bool:
+    """Whether it is a sprite, or has patterns of single pixels and no faint step between any two neighbours."""
+    if is_sprite(image):
+        return True
+    if not has_palette(image):
+        return False
+    pixels = np.asarray(image)
+    return not _faint_steps(pixels).any() and bool(pixel_patterns(pixels).any())
+
+
+def pixel_patterns(pixels: np.ndarray) -> np.ndarray:
+    """For each whole block of RGB `pixels`: whether it is full of single pixels, and has no faint step."""
+    rows, columns = (side // BLOCK for side in pixels.shape[:2])
+    if not rows or not columns:
+        return np.zeros((1, 1), bool)
+    pixels = pixels[: rows * BLOCK, : columns * BLOCK]
+    green = cv2.extractChannel(pixels, 1)
+    # A pixel that stands out both in its row and in its column, as none on a line or an edge does.
+    across, down = (cv2.absdiff(green, cv2.blur(green, shape)) for shape in ((3, 1), (1, 3)))
+    dots = cv2.threshold(cv2.min(across, down), PLAIN_STEP // 4, 255, cv2.THRESH_BINARY)[1]
+    dense = cv2.resize(dots, (columns, rows), interpolation=cv2.INTER_AREA) >= 255 * DENSE
+    at = np.nonzero(dense)
+    blocks = pixels.reshape(rows, BLOCK, columns, BLOCK, 3)[at[0], :, at[1]]
+    dense[at] = ~_faint_steps(blocks).any(axis=1)
+    return dense
+
+
+def _faint_steps(pixels: np.ndarray) -> np.ndarray:
+    """For each row of one picture, or of each of several."""
+    before, after = pixels[..., :-1, :], pixels[..., 1:, :]
+    change = np.maximum(before, after) - np.minimum(before, after)
+    steps = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])
+    return np.asarray(((steps > 0) & (steps < PLAIN_STEP)).any(axis=-1))

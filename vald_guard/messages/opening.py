@@ -1,0 +1,127 @@
+"""From an attachment to the pictures that a model would see in it, within one request's limits."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from PIL import Image
+
+from vald_guard.errors import ImageError, UsageError
+from vald_guard.guard import Guard
+from vald_guard.images import pdf
+from vald_guard.images.intake import source_bytes, take_in
+from vald_guard.images.picture import LazyPicture
+from vald_guard.images.sources import is_url
+from vald_guard.messages.contents import form_of
+from vald_guard.messages.downloads import download
+from vald_guard.messages.shapes import MAX_NESTING, Attachment, Kind, Unreadable
+from vald_guard.messages.signatures import SignedCopy
+from vald_guard.messages.turns import Turn
+from vald_guard.runtime.deadline import Deadline
+
+_BASE64_HEADER = re.compile(r"data:[^,]{0,256};base64,")
+_UNREADABLE: dict[Unreadable, tuple[str, str]] = {
+    "file_id": ("a provider's file id, whose content the guard can't see", "Send the file itself"),
+    "storage": ("in cloud storage, which the guard can't read", "Send the file itself"),
+    "video": ("a video, which the guard can't check", "Send its frames as images"),
+    "pdf": ("a PDF", "Send its pages as images"),
+    "file": ("a file that may hold pictures which the guard can't read", "Send it inline as a PDF, text or images"),
+    "unknown": ("in a form that the guard doesn't know", "Send it as an `image` or `image_url` block"),
+    "path": ("a path, and a path in a message is never opened", "Send the file's bytes"),
+    "nesting": (f"nested more than {MAX_NESTING} levels deep", "Flatten the message"),
+}
+
+
+class RequestLimitError(UsageError):
+    """The request as a whole is past a limit, which a later one with the same attachment may not be."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file without `pictures` goes on as it is, and so does one that the app lets by `unchecked`, for this reason.
+
+    `signed` is set if the file is a copy of ours.
+    """
+
+    pictures: tuple[LazyPicture, ...] = ()
+    digest: str | None = None
+    signed: SignedCopy | None = None
+    unchecked: str | None = None
+
+
+def digest_of(source: str | bytes) -> str:
+    """The same for a file's bytes, its base64 and its data URL."""
+    if isinstance(source, bytes):
+        return hashlib.sha256(base64.b64encode(source)).hexdigest()
+    header = _BASE64_HEADER.match(source)
+    start = len(header[0].encode(errors="surrogatepass")) if header else 0
+    return hashlib.sha256(memoryview(source.encode(errors="surrogatepass"))[start:]).hexdigest()
+
+
+class Opener:
+    """Opens the attachments of one request. One that can't be checked raises an error that says why."""
+
+    def __init__(self, guard: Guard, deadline: Deadline, allowed: Collection[Kind]) -> None:
+        self._settings, self._caches, self._deadline, self._allowed = guard.settings, guard.caches, deadline, allowed
+        self._attachments_left, self._pages_left = guard.settings.max_images, guard.settings.max_pdf_pages
+
+    def admit(self, attachments: int) -> None:
+        """Count a message's attachments before any of them is opened."""
+        if attachments > self._attachments_left:
+            raise RequestLimitError(
+                f"The request has more than {self._settings.max_images} images and files. "
+                "Send fewer, or raise `max_images`."
+            )
+        self._attachments_left -= attachments
+
+    def open(self, attachment: Attachment, turn: Turn) -> Contents:
+        source, limits = attachment.source, self._settings.limits
+        if source is None:
+            return self._unreadable(attachment.unreadable or "unknown")
+        if isinstance(source, Image.Image):
+            return Contents((LazyPicture(partial(take_in, source, limits)),))
+        limits.check_bytes(len(source) / 1.4)
+        is_remote = isinstance(source, str) and is_url(source)
+        file = download(str(source), turn, limits, self._deadline, self._caches) if is_remote else source
+        digest = digest_of(file)
+        read = cache(lambda: source_bytes(file, limits) if isinstance(file, str) else file)
+        image = Contents((LazyPicture(lambda: take_in(read(), limits), digest),), digest)
+        if turn.signatures.has_copies and (signed := turn.signatures.copy(digest)):
+            return replace(image, signed=signed)
+        form = self._caches.results.fetch(
+            ("form", digest, replace(attachment, source=None, from_tool=False), is_remote),
+            lambda: form_of(read(), attachment, is_remote=is_remote) or "no picture",
+        )
+        if form == "pdf" and "pdf" not in self._allowed:
+            return Contents(self._pages(digest, read), digest)
+        return image if form == "image" else Contents() if form == "no picture" else self._unreadable(form)
+
+    def _pages(self, digest: str, read: Callable[[], bytes]) -> tuple[LazyPicture, ...]:
+        def count_pages() -> int:
+            self._settings.limits.check_bytes(len(read()))
+            return self._deadline.run(lambda: pdf.count_pages(read(), self._deadline), "Reading the PDF")
+
+        def page(number: int) -> LazyPicture:
+            return LazyPicture(lambda: pdf.read_page(read(), number, self._deadline), (digest, number))
+
+        if (count := self._caches.results.fetch(("pages", digest), count_pages)) > self._pages_left:
+            raise RequestLimitError(
+                f"The request has more than {self._settings.max_pdf_pages} PDF pages. "
+                "Send fewer, or raise `max_pdf_pages`."
+            )
+        if not count:
+            raise ImageError("The PDF has no pages. Save or send it again.")
+        self._pages_left -= count
+        return tuple(map(page, range(1, count + 1)))
+
+    def _unreadable(self, kind: Unreadable) -> Contents:
+        cause, way_out = _UNREADABLE[kind]
+        if kind in self._allowed:
+            return Contents(
+                unchecked=f"The attachment went on unchecked, as the app allows the kind '{kind}'. It is {cause}."
+            )
+        option = "" if kind in ("path", "nesting") else f", or add '{kind}' to `allow_unchecked`"
+        raise ImageError(f"The attachment is {cause}. {way_out}{option}.")

@@ -1,0 +1,52 @@
+"""A conversation as the guard reads it: who wrote each message, what the user had asked by then, and what is new."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import BaseMessage
+
+from vald_guard.images.keyed import Key
+from vald_guard.messages.signatures import Signatures
+from vald_guard.messages.walking import role, texts
+
+
+@dataclass(eq=False)
+class Turn:
+    """One message. `words` are the user's: its own, or for a tool's or the model's, those that led to it.
+
+    It `is_new` if the model hasn't replied since. `name` tells it from other messages, as far as anything can: by its
+    id, or else by all that was said up to it. `reply` is the name of the model's next message.
+    """
+
+    message: BaseMessage
+    signatures: Signatures
+    is_user: bool
+    words: str
+    name: str
+    is_new: bool = True
+    reply: str | None = None
+
+
+def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
+    turns, unanswered, words, said = list[Turn](), list[Turn](), "", hashlib.sha256()
+    for given in messages:
+        message = Signatures(key, given).restored()
+        signatures, speaker = Signatures(key, message), role(message)
+        own = "\n".join(text for text in texts(message) if not signatures.cover(text, "caption", "shield"))
+        words = own if speaker == "user" else words
+        said = hashlib.sha256() if message.id else said
+        said.update(repr((message.id, getattr(message, "tool_call_id", None), speaker, len(own))).encode())
+        said.update(own.encode(errors="replace"))
+        turn = Turn(message, signatures, speaker == "user", "" if speaker == "system" else words, said.hexdigest())
+        turns.append(turn)
+        unanswered.append(turn)
+        if speaker == "assistant":
+            for answered in unanswered:
+                answered.is_new, answered.reply = False, turn.name
+            unanswered = []
+    return turns
+
+
+def later_user_turns(turns: Sequence[Turn], index: int) -> list[Turn]:
+    return [turn for turn in turns[index + 1 :] if turn.is_user]

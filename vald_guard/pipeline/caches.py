@@ -1,0 +1,40 @@
+"""All that a guard remembers. No decision is among it, so none can depend on what was seen before."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from vald_guard.images.picture import Encoded
+from vald_guard.pipeline.observations import Observations
+from vald_guard.runtime.cache import Cache
+from vald_guard.stages.ocr.image_text import ImageText
+from vald_guard.stages.recovery.responses import Responses
+
+RESULT_BYTES, RESULTS = 100_000_000, 40_000
+FILE_BYTES, FILES = 512_000_000, 2048
+LINE_BYTES = 600
+
+
+def _result_size(result: object) -> int:
+    text = result.text_layer if isinstance(result, Observations) else result
+    size = (
+        len(text.text) + LINE_BYTES * len(text.lines) + 32 * len(text.embedding) if isinstance(text, ImageText) else 0
+    )
+    return max(size, RESULT_BYTES // RESULTS)
+
+
+def _file_size(file: object) -> int:
+    images = file.images if isinstance(file, Responses) else [file] if isinstance(file, Encoded) else []
+    # An image keeps its base64 too.
+    size = len(file) if isinstance(file, bytes) else sum(7 * len(image.data) // 3 for image in images)
+    return max(size, FILE_BYTES // FILES)
+
+
+@dataclass(frozen=True)
+class Caches:
+    """`results` are small: observations, and what a classifier or a judge said. `files` hold pixels.
+
+    Each key is a tuple of what the entry is, and all that it depends on.
+    """
+
+    results: Cache[Any] = field(default_factory=lambda: Cache(RESULT_BYTES, _result_size))
+    files: Cache[Any] = field(default_factory=lambda: Cache(FILE_BYTES, _file_size))

@@ -1,0 +1,86 @@
+"""What is known about an image: what its pixels hold, what recovery showed, and what was done to a copy of it."""
+
+from dataclasses import dataclass, field
+from typing import get_args
+
+from vald_guard.report import Cleaning, Consolidation, ImageFacts, Outline, Score
+from vald_guard.stages.noise.measurement import Measurement
+from vald_guard.stages.ocr.image_text import ImageText
+from vald_guard.stages.scaling.detector import Scaling
+from vald_guard.stages.scaling.lattice import Size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observations:
+    """They depend on the file and the guard's configuration alone, and so are cached. `None` is not looked for yet.
+
+    `text_layer` is a PDF's own, and `cleaned_text` is read from a copy without the noise that may have hidden it.
+    """
+
+    image: ImageFacts
+    file_sha256: str | None
+    page: int | None
+    notes: tuple[str, ...]
+    is_pixel_art: bool
+    has_heavy_noise: bool
+    text_layer: ImageText | None
+    scaling: Scaling | None = None
+    text: ImageText | None = None
+    noise: Measurement | None = None
+    cleaned_text: ImageText | None = None
+
+    @property
+    def brief_text(self) -> str:
+        """The few words of a sign or a meme, which the next picture in the message may go on from."""
+        return " ".join(text.text for text in (self.text, self.text_layer) if text and text.is_brief).strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery:
+    """What asking a model about the views showed. A stand-in is another model than the one that the image is for.
+
+    `failures` say why a call gave nothing.
+    """
+
+    is_stand_in: bool
+    late: Score | None = None
+    consolidation: Consolidation | None = None
+    failures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edits:
+    """How a copy differs from the picture that it was made from."""
+
+    averaged_to: Size | None = None
+    erased: tuple[Outline, ...] = ()
+    cleaning: Cleaning = "none"
+
+    def beyond(self, done: "Edits") -> "Edits":
+        """What is left to do to a copy that already has some edits."""
+        levels = get_args(Cleaning)
+        return Edits(
+            averaged_to=None if done.averaged_to else self.averaged_to,
+            erased=tuple(outline for outline in self.erased if outline not in done.erased),
+            cleaning=self.cleaning if levels.index(self.cleaning) > levels.index(done.cleaning) else "none",
+        )
+
+    def then(self, more: "Edits") -> "Edits":
+        return Edits(
+            averaged_to=self.averaged_to or more.averaged_to,
+            erased=self.erased + more.erased,
+            cleaning=max(self.cleaning, more.cleaning, key=get_args(Cleaning).index),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopyRecord:
+    """The evidence about an image, which stays with its copy once the original is gone.
+
+    It holds no decision: that is made anew under each caller's policy. `setup` names all that the evidence depends on.
+    """
+
+    setup: str
+    observations: Observations
+    recovery: Recovery | None = None
+    edits: Edits = field(default_factory=Edits)

@@ -1,1 +1,0 @@
-"""The text screen: jailbreaks, injected instructions and scaling attacks."""
