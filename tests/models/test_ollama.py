@@ -1,7 +1,9 @@
 """The ways in which an Ollama server fails, on a real one and on a scripted one."""
 
 import json
+import ssl
 
+import httpx
 import pytest
 from langchain_ollama import ChatOllama
 
@@ -9,6 +11,7 @@ from tests.servers import serving
 from vald_guard import ModelError
 from vald_guard.images.picture import Encoded
 from vald_guard.models.chat import chat_model, complete, look, prepare
+from vald_guard.models.ollama import served_models
 from vald_guard.settings import load_settings
 from vald_guard.testing import clean_image
 
@@ -56,6 +59,92 @@ def test_a_stopped_server_is_named_without_its_password():
     for call in (lambda: complete(model, ["Hello"]), lambda: look(model, IMAGE, "Hello")):
         with pytest.raises(ModelError, match=f"No Ollama server answers at {stopped.url}.*`ollama serve`"):
             call()
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_password_in_the_environment_is_not_shown(scheme, monkeypatch):
+    with serving(None) as stopped:
+        address = f"127.0.0.1:{stopped.server_port}"
+    monkeypatch.setenv("OLLAMA_HOST", f"{scheme}me:hunter@2@{address}")
+    for call in (lambda: served_models(5), lambda: complete(ChatOllama(model="gemma3"), ["Hello"])):
+        with pytest.raises(ModelError, match=f"answers at {scheme}{address}:"):
+            call()
+
+
+def answer(request):
+    request.reply(line("Fine.", done=True) if request.path.endswith("/chat") else b'{"model_info": {}}')
+
+
+def sign(request):
+    request.headers["Authorization"] = "Signed"
+    return request
+
+
+@pytest.mark.parametrize(
+    ("base_url", "options"),
+    [
+        ("http://me:hunter%402@{}/behind/a/proxy", {}),
+        ("me:hunter2@{}", {"client_kwargs": {"headers": {"X-Team": "blue"}}}),
+        ("http://me:hunter2@{}", {"sync_client_kwargs": {"headers": {"Authorization": "Bearer key"}}}),
+        ("{}", {"client_kwargs": {"auth": ("me", "hunter2")}}),
+        ("{}", {"sync_client_kwargs": {"auth": httpx.BasicAuth("me", "hunter2")}}),
+        ("{}", {"client_kwargs": {"auth": sign}}),
+        (None, {"client_kwargs": {"headers": {"Authorization": "Bearer key"}}}),
+        ("localhost", {"client_kwargs": {"headers": {"Authorization": "Bearer key"}}}),
+    ],
+)
+def test_our_requests_differ_from_the_apps_only_in_refusing_truncation(base_url, options, monkeypatch):
+    with serving(answer) as server:
+        if base_url in (None, "localhost"):
+            monkeypatch.setenv("OLLAMA_HOST", server.url)
+        base_url = base_url and base_url.format(server.url.removeprefix("http://"))
+        model = ChatOllama(model="gemma3", base_url=base_url, **options)
+        prepare(model, vision=False)
+        complete(model, ["Hello"])
+        model.invoke(["Hello"])
+    show, ours, apps = server.requests
+    assert "truncate" not in json.loads(apps.body)
+    assert json.loads(ours.body) == json.loads(apps.body) | {"truncate": False}
+    assert (ours.path, show.path) == (apps.path, apps.path.replace("/chat", "/show"))
+    assert apps.headers["Authorization"]
+    for name in ("Authorization", "X-Team"):
+        assert show.headers[name] == ours.headers[name] == apps.headers[name]
+
+
+def test_the_apps_timeout_holds():
+    with serving(lambda request: request.server.closing.wait(60)) as server:
+        model = ChatOllama(model="gemma3", base_url=server.url, client_kwargs={"timeout": 0.05})
+        with pytest.raises(ModelError, match="ReadTimeout"):
+            complete(model, ["Hello"])
+
+
+def test_a_subclass_keeps_its_behaviour_and_its_latest_options():
+    class Prefaced(ChatOllama):
+        def __init__(self, url, preface):
+            super().__init__(model="gemma3", base_url=url)
+            self._preface = preface
+
+        def invoke(self, messages, config=None):
+            return super().invoke([self._preface, *messages], config)
+
+    with serving(answer) as server:
+        model = Prefaced(server.url, "Be brief.")
+        complete(model, ["Hello"])
+        model.seed = 7
+        complete(model, ["Hello"])
+    body = json.loads(server.requests[-1].body)
+    assert (body["messages"][0]["content"], body["options"], body["truncate"]) == ("Be brief.", {"seed": 7}, False)
+
+
+def test_only_the_first_call_builds_a_tls_context(monkeypatch):
+    built, build = [], ssl.create_default_context
+    with serving(answer) as server:
+        model = ChatOllama(model="gemma3", base_url=server.url)
+        monkeypatch.setattr(ssl, "create_default_context", lambda **options: built.append(1) or build(**options))
+        look(model, IMAGE, "What is this?")
+        first = len(built)
+        look(model, IMAGE, "What is this?")
+    assert len(built) == first > 0
 
 
 def test_a_text_only_model_is_never_sent_an_image():
