@@ -3,6 +3,8 @@
 import base64
 import io
 import struct
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,7 @@ from PIL import Image, ImageFile
 
 from tests.images.files import RED, png, quarters, saved
 from vald_guard import ImageError
+from vald_guard.images import intake
 from vald_guard.images.intake import load, take_in
 from vald_guard.images.picture import Encoded
 from vald_guard.images.sources import Limits, is_url
@@ -69,6 +72,47 @@ def test_too_many_pixels_are_refused_before_decoding(name, no_decoding):
 def test_an_icon_cannot_hide_its_size_from_a_lower_limit(no_decoding):
     with pytest.raises(ImageError, match=r"2000×2000, over the limit of 1 megapixels.*`max_pixels`"):
         load(icon_around(png(2000, 2000)), Limits(max_pixels=1_000_000))
+
+
+def gif_with_frame(side):
+    return b"GIF89a" + struct.pack("<2H3B", 8, 8, 0, 0, 0) + b"," + struct.pack("<4HB", 0, 0, side, side, 0) + b"\2"
+
+
+def tiff_with_tile(side):
+    # Size, depth, Deflate, grey, and one tile's size, offset and length.
+    tags = {256: 8, 257: 8, 258: 8, 259: 8, 262: 1, 322: side, 323: side, 324: 8, 325: 1}
+    entries = b"".join(struct.pack("<2H2I", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [gif_with_frame(2048), tiff_with_tile(2048), icon_around(claiming("DIB", "<II", 2048))],
+    ids=["GIF frame", "TIFF tile", "ICO bitmap"],
+)
+def test_pillows_readers_apply_our_limit_to_sizes_that_only_they_see(file):
+    with pytest.raises(ImageError, match="2048×2048, over the limit of 1 megapixels"):
+        load(file, Limits(max_pixels=1_000_000))
+
+
+@pytest.mark.parametrize("check", [lambda size, **options: None, lambda width, height: None])
+def test_nothing_is_opened_if_pillow_no_longer_calls_our_check(check, monkeypatch):
+    monkeypatch.setattr(Image, "_decompression_bomb_check", check)
+    monkeypatch.setattr(intake, "open_image", lambda _: pytest.fail("The file was opened."))
+    for source in (FILES[0], quarters()):
+        with pytest.raises(ImageError, match=r"Pillow .* doesn't apply the guard's `max_pixels`"):
+            load(source)
+
+
+def test_a_pillow_without_its_private_check_imports_and_refuses_images():
+    program = """
+from PIL import Image
+del Image._decompression_bomb_check
+from vald_guard.images.intake import load
+load(Image.new("RGB", (8, 8)))
+"""
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "ImageError: No image can be read safely" in errors
 
 
 @pytest.mark.filterwarnings("error")

@@ -86,7 +86,7 @@ def _decode(image: Image.Image, limits: Limits, *, ours: bool) -> Picture:
         notes.append(f"The image was shrunk by averaging, from {width}×{height} to {pixels.width}×{pixels.height}.")
     if pixels is image:
         # A reader holds the file's bytes and metadata, so only its pixels are kept. A caller may change theirs later.
-        pixels = image._new(image.im) if ours else image.copy()
+        pixels = image.copy()
     pixels.info = {}
     return Picture(pixels, tuple(notes))
 
