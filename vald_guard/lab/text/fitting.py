@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 import torch
+from peft import LoraConfig, get_peft_model
 from pydantic import BaseModel
 from torch import Tensor, nn
 
@@ -59,19 +60,6 @@ def page_passages(images: Iterable[Path], store: Store) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-class _Change(nn.Module):
-    """A low-rank addition to a layer's weight. It starts at nothing."""
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.down = nn.Parameter(torch.randn(RANK, layer.in_features) / layer.in_features**0.5)
-        self.up = nn.Parameter(torch.zeros(layer.out_features, RANK))
-        layer.register_forward_hook(self._add)
-
-    def _add(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        return output.flatten(0, 1).addmm(inputs[0].flatten(0, 1) @ self.down.T, self.up.T).view_as(output)
-
-
 def fit_intent(
     recipe: Recipe,
     labelled: Sequence[Labelled],
@@ -87,10 +75,16 @@ def fit_intent(
     manual = manual_passages()
     pages = [*pages, *rng.sample(manual, min(len(manual), max(600, len(pages) // 4)))]
     network = IntentNetwork(recipe.base).eval()  # Dropout is slow, and every round is freshly worded as it is.
-    network.encoder.requires_grad_(False).to(number_format())
+    network.encoder.to(number_format())
     fixed = network.encoder.config.num_hidden_layers - recipe.layers
-    changes = {name: _Change(layer) for name, layer in network.layers.items() if int(name.split(".")[2]) >= fixed}
-    learning = [*nn.ModuleList(changes.values()).parameters(), *network.head.parameters()]
+    names = [name for name in network.layers if int(name.split(".")[2]) >= fixed]
+    # The file holds no scale for a change, so alpha must equal the rank.
+    get_peft_model(network.encoder, LoraConfig(r=RANK, lora_alpha=RANK, target_modules=names)).eval()
+    layers = {name: network.encoder.get_submodule(name) for name in names}
+    changes = {name: (layer.lora_B.default.weight, layer.lora_A.default.weight) for name, layer in layers.items()}
+    for _, down in changes.values():
+        nn.init.kaiming_normal_(down, nonlinearity="linear")  # The recipes' learning rates are set for this scale.
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(learning, weight_decay=0.05)
     for done in range(recipe.rounds):
         examples = one_round(labelled, rng.sample(pages, min(len(pages), recipe.pages)), rng)
@@ -106,7 +100,7 @@ def fit_intent(
             optimiser.step()
             losses.append(loss.item())
         on_round(float(np.mean(losses)))
-    network.save(out, {name: (change.up, change.down) for name, change in changes.items()})
+    network.save(out, changes)
 
 
 def _batches(examples: list[Example], network: IntentNetwork, rng: Random) -> list[list[Example]]:
