@@ -88,6 +88,15 @@ def test_a_killed_scan_leaves_no_worker_and_resumes_exactly(folder, tmp_path):
     assert names(output.read_text().splitlines()) == sorted(map(str, folder.iterdir()))
 
 
+def test_ctrl_c_ends_the_scan_and_its_workers_quietly(folder):
+    with start_scan(folder, "--workers", 1) as scan:
+        scan.stdout.readline()
+        os.killpg(scan.pid, signal.SIGINT)
+        errors = scan.communicate(timeout=60)[1]
+    assert scan.returncode == 130
+    assert "Traceback" not in errors and "Warning" not in errors
+
+
 @pytest.mark.models
 def test_a_cluster_finishes_the_scan_when_a_worker_is_killed(cluster, folder):
     files = sorted(map(str, folder.iterdir()))[:120]

@@ -5,12 +5,14 @@ import os
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future
 from multiprocessing.connection import Connection, wait
-from typing import Protocol
+from typing import Any, Protocol
+
+from loky import BrokenProcessPool, get_reusable_executor
 
 from vald_guard.apps.scan.checker import Checker, Result
+from vald_guard.runtime.cores import WORKER_BYTES
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -19,7 +21,10 @@ THREAD_VARIABLES = (
     "OPENCV_FOR_THREADS_NUM",
     "RAYON_NUM_THREADS",
 )
-
+WORKER_ENVIRONMENT = dict.fromkeys(THREAD_VARIABLES, "1") | {
+    # loky replaces a worker that has grown by this much. A few large pictures can pass its own 300 MB.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(WORKER_BYTES),
+}
 
 Batch = Callable[[], list[Result] | None]
 """Waits for the results of a batch that was started. They are `None` if its worker died."""
@@ -51,26 +56,25 @@ class Processes:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        # Forking would copy the locks of this process's threads in whatever state they are.
-        self._context = multiprocessing.get_context("spawn")
-        self._lifeline, self._our_end = self._context.Pipe(duplex=False)
-        self._executor = self._new_executor()
+        self._lifeline, self._our_end = multiprocessing.Pipe(duplex=False)
 
     def start(self, checker: Checker, files: list[str]) -> Batch:
         try:
-            future = self._executor.submit(checker, files)
-        except BrokenProcessPool:
-            self._executor = self._new_executor()
-            future = self._executor.submit(checker, files)
+            future = self._executor().submit(checker, files)
+        except BrokenProcessPool:  # A worker died just as the batch was handed over.
+            return lambda: None
         return lambda: _results(future)
 
     def close(self) -> None:
+        self._executor().shutdown(kill_workers=True)
         self._our_end.close()
-        self._executor.shutdown()
         self._lifeline.close()
 
-    def _new_executor(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self.size, self._context, _become_worker, (self._lifeline,))
+    def _executor(self) -> Any:
+        """The same one each time, until a worker dies. Idle workers stay, since their models take seconds to load."""
+        return get_reusable_executor(
+            self.size, timeout=None, initializer=_become_worker, initargs=(self._lifeline,), env=WORKER_ENVIRONMENT
+        )
 
 
 def _results(future: Future[list[Result]]) -> list[Result] | None:
@@ -81,10 +85,9 @@ def _results(future: Future[list[Result]]) -> list[Result] | None:
 
 
 def _become_worker(lifeline: Connection) -> None:
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and is the scan's to handle.
 
-    def end_with_the_scan() -> None:
+    def end_with_the_scan() -> None:  # loky's workers would outlive a scan that is killed.
         wait([lifeline])
         os._exit(0)
 
