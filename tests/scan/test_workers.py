@@ -88,6 +88,11 @@ def test_a_killed_scan_leaves_no_worker_and_resumes_exactly(folder, tmp_path):
     assert names(output.read_text().splitlines()) == sorted(map(str, folder.iterdir()))
 
 
+def test_a_worker_leaves_ctrl_c_to_the_scan():
+    with closing(Processes(1)) as pool:
+        assert pool.start(lambda files: [signal.getsignal(signal.SIGINT)], [])() == [signal.SIG_IGN]
+
+
 def test_ctrl_c_ends_the_scan_and_its_workers_quietly(folder):
     with start_scan(folder, "--workers", 1) as scan:
         scan.stdout.readline()
