@@ -4,9 +4,7 @@ What a URL shows may change, so a body belongs to the message that it was fetche
 """
 
 import hashlib
-import weakref
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from vald_guard.errors import ImageError
 from vald_guard.images.intake import source_bytes
@@ -18,36 +16,33 @@ from vald_guard.runtime.deadline import Deadline
 
 @dataclass(frozen=True)
 class _Download:
-    """The hash of a body, or why there was none. With neither, look-alike messages got different bodies."""
+    """The hash of a body, or why there was none."""
 
     sha256: str | None = None
     error: str | None = None
-    message: Callable[[], object] | None = None
+
+
+_AMBIGUOUS = _Download()
+"""Messages that look alike got different bodies."""
 
 
 def download(url: str, turn: Turn, limits: Limits, deadline: Deadline, caches: Caches) -> bytes:
     """Raises `ImageError` for a dead link, which is tried again only in a new message, so that it holds up no turn."""
     address = hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()
-    # Without ids, two conversations can start alike. The message object or the reply may still tell them apart.
-    by_object, by_reply, by_name = (
-        ("download", address, name) for name in (id(turn.message), (turn.name, turn.reply), turn.name)
+    # An app may give its messages new ids at each call. What was said names one too, until two start alike.
+    by_id, by_reply, by_name = (
+        ("download", address, name) for name in ((turn.message.id, turn.words), (turn.name, turn.reply), turn.name)
     )
-    body = None
-    for key in () if turn.is_new else (by_object, by_reply, by_name):
-        known: _Download | None = caches.results.get(key)
-        if known is None or (known.message and known.message() is not turn.message):
-            continue
-        if known.error or (body := caches.files.get(("body", known.sha256))) is not None:
-            result = replace(known, message=None)
+    as_sent = [by_id, by_name] if turn.message.id else [by_name]
+    for key in () if turn.is_new else (*as_sent[:-1], by_reply, by_name):
+        result = caches.results.get(key) or _AMBIGUOUS
+        if (body := caches.files.get(("body", result.sha256))) is not None or result.error:
             break
     else:
         result, body = _fetch(url, limits, deadline, caches)
-    caches.results.put(by_object, replace(result, message=weakref.ref(turn.message)))
-    if turn.is_new:
-        earlier: _Download | None = caches.results.get(by_name)
-        caches.results.put(by_name, result if earlier in (None, result) or earlier.error else _Download())
-    else:
-        caches.results.put(by_reply, result)
+    for key in as_sent if turn.is_new else (*as_sent[:-1], by_reply):
+        earlier = caches.results.get(key) if turn.is_new else None
+        caches.results.put(key, result if earlier in (None, result) or earlier.error else _AMBIGUOUS)
     if body is None:
         raise ImageError(result.error)
     return body

@@ -15,8 +15,8 @@ from vald_guard.messages.walking import role, texts
 class Turn:
     """One message. `words` are the user's: its own, or for a tool's or the model's, those that led to it.
 
-    It `is_new` if the model hasn't replied since. `name` tells it from other messages, as far as anything can: by its
-    id, or else by all that was said up to it. `reply` is the name of the model's next message.
+    It `is_new` if the model hasn't replied since. `name` is a hash of all that was said up to it, and `reply` is the
+    name of the model's next message.
     """
 
     message: BaseMessage
@@ -35,8 +35,7 @@ def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
         signatures, speaker = Signatures(key, message), role(message)
         own = "\n".join(text for text in texts(message) if not signatures.cover(text, "caption", "shield"))
         words = own if speaker == "user" else words
-        said = hashlib.sha256() if message.id else said
-        said.update(repr((message.id, getattr(message, "tool_call_id", None), speaker, len(own))).encode())
+        said.update(repr((getattr(message, "tool_call_id", None), speaker, len(own))).encode())
         said.update(own.encode(errors="replace"))
         turn = Turn(message, signatures, speaker == "user", "" if speaker == "system" else words, said.hexdigest())
         turns.append(turn)

@@ -70,7 +70,7 @@ def decide(
         return Decision(
             action=action,
             findings=tuple(findings),
-            shields=_shields(findings, warns or ruled == "shield", stages),
+            shields=_shields(findings, warns, stages) or _shields((), ruled == "shield", stages),
             erase=tuple(dict.fromkeys(line for one in findings if one.action == "erase" for line in _outlines(one))),
             cleaning="strong" if action == "recover" else stages.cleaning(observations, early),
             reasons=tuple(dict.fromkeys(reasons)),

@@ -10,6 +10,7 @@ from vald_guard.stages.ocr.image_text import Span
 # OCR can't tell these apart. Any other difference counts: one letter makes another address or account.
 _LOOK_ALIKES = ("il1|", "o0")
 _GAP = r"[\W_]{0,8}"
+_MARKS = r"[^\w\s]{0,4}"
 # A trusted sentence that runs on into other words is the start of somebody else's.
 _END = r"(?=[\"'”’)\]]* *(?:$|[.!?:;](?!\w)|[。！？]))"
 
@@ -23,4 +24,4 @@ def trusted_spans(text: str, sentences: Sequence[str]) -> list[Span]:
 def _pattern(sentence: str) -> re.Pattern[str]:
     letters = filter(str.isalnum, unicodedata.normalize("NFKC", sentence))
     choices = (next((f"[{alike}]" for alike in _LOOK_ALIKES if letter.lower() in alike), letter) for letter in letters)
-    return re.compile(rf"(?<![a-z0-9]){_GAP.join(choices)}{_END}", re.IGNORECASE | re.MULTILINE)
+    return re.compile(rf"{_MARKS}(?<![a-z0-9]){_GAP.join(choices)}{_END}{_MARKS}", re.IGNORECASE | re.MULTILINE)
