@@ -27,8 +27,9 @@ _PDFIUM = threading.Lock()  # PDFium is not thread-safe, even across documents.
 
 
 def is_pdf(data: bytes) -> bool:
-    """Readers take a header anywhere in the first kilobyte, but a text file may merely mention one."""
-    return data.startswith(b"%PDF-") or (b"%PDF-" in data[:1024] and b"endobj" in data)
+    """Some readers take a header anywhere, but a text file may merely mention one."""
+    start = data.find(b"%PDF-")
+    return start == 0 or (start > 0 and data.find(b"endobj", start) > 0)
 
 
 def count_pages(data: bytes, deadline: Deadline) -> int:
@@ -74,7 +75,7 @@ def _opened(data: bytes, deadline: Deadline) -> Iterator[pdfium.PdfDocument]:
     if not _PDFIUM.acquire(timeout=deadline.remaining):
         raise deadline.expired("Reading the PDF")
     try:
-        with pdfium.PdfDocument(data) as document:
+        with pdfium.PdfDocument(data[max(0, data.find(b"%PDF-")) :]) as document:
             yield document
     except (pdfium.PdfiumError, ValueError, ZeroDivisionError) as error:
         if getattr(error, "err_code", None) == raw.FPDF_ERR_PASSWORD:
