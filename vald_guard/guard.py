@@ -2,7 +2,8 @@
 
 import asyncio
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import Context
 from dataclasses import replace
 from functools import partial
@@ -15,14 +16,18 @@ from langchain_core.language_models import BaseChatModel
 from langsmith import tracing_context
 from PIL import Image, ImageDraw
 
-from vald_guard.images.intake import take_in
+from vald_guard.errors import ImageError
+from vald_guard.images.formats import is_image
+from vald_guard.images.intake import source_bytes, take_in
 from vald_guard.images.keyed import Key
+from vald_guard.images.pdf import Pdf, is_pdf
 from vald_guard.images.picture import LazyPicture, Picture
 from vald_guard.images.sources import ImageSource, read_local
 from vald_guard.models.chat import chat_model, is_same_model, prepare
 from vald_guard.pipeline.caches import Caches
 from vald_guard.pipeline.copies import Copier
 from vald_guard.pipeline.delivery import AnswerDelivery, CopyDelivery
+from vald_guard.pipeline.documents import answer_about_pages, document_report, protected_document
 from vald_guard.pipeline.graph import build_graph, walk
 from vald_guard.pipeline.nodes import Nodes
 from vald_guard.pipeline.profiles import PROFILES, Models, Stages
@@ -30,7 +35,8 @@ from vald_guard.pipeline.request import Delivery, Progress, Request
 from vald_guard.pipeline.state import Protected
 from vald_guard.report import Answer, Report, Threat
 from vald_guard.runtime.budget import CallBudget
-from vald_guard.runtime.deadline import Deadline, in_background
+from vald_guard.runtime.deadline import CURRENT, Deadline, in_background
+from vald_guard.runtime.memory import MemoryBudget
 from vald_guard.runtime.templates import Prompts
 from vald_guard.settings import DEFAULT_MODEL, Overrule, Policy, Profile, load_settings
 
@@ -67,7 +73,7 @@ class Guard:
         self.policy = self.settings.policy.updated(Policy(overrule=overrule))
         self.key = Key(self.settings.secret.get_secret_value() if self.settings.secret else None)
         self.prompts = Prompts(self.settings.prompts)
-        self.caches = Caches()
+        self.caches, self.memory = Caches(), MemoryBudget(self.settings.max_memory)
         self._has_own_model = bool(model or self.settings.model)
         self._has_own_consolidator = bool(consolidator) or "consolidator" in self.settings.model_fields_set
         judge = judge or self.settings.judge
@@ -82,7 +88,7 @@ class Guard:
         self.graph = build_graph(self._nodes, lambda image, words: (self._lazy(image), self._asking(words, None)))
 
     def check(self, image: ImageSource | Picture, text: str = "", *, policy: Policy | None = None) -> Report:
-        """Run the screens alone. `text` is what the user wrote beside the image."""
+        """Run the screens alone, on an image or on each page of a PDF. `text` is what the user wrote beside it."""
         return self._check(image, self._request(text, policy))
 
     def ask(self, image: ImageSource | Picture, question: str = "", *, policy: Policy | None = None) -> Answer:
@@ -118,9 +124,12 @@ class Guard:
         from_tool: bool = False,
         policy: Policy | None = None,
     ) -> Protected:
-        """Make what the app's own `model` may be given in the place of an image."""
+        """Make what the app's own `model` may be given in the place of an image or a PDF."""
         request = replace(self.request_for(model, policy=policy), words=text, source="tool" if from_tool else "upload")
-        return self.protect_picture(self._opened(image), request)
+        with self._opened(image, request) as (pictures, size):
+            if size is None:
+                return self.protect_picture(pictures[0], request)
+            return protected_document([self.protect_picture(page, request) for page in pictures], size)
 
     def request_for(
         self, model: BaseChatModel | None, *, consolidator: BaseChatModel | None = None, policy: Policy | None = None
@@ -148,7 +157,7 @@ class Guard:
         ImageDraw.Draw(sign).text((8, 16), "Ready when you are", "black", font_size=24)
         if stages.text and stages.read:
             stages.text.warm_up()
-            stages.read(sign, Deadline(86_400), None)
+            stages.read(sign, Deadline(86_400))
         if stages.early:
             stages.early.measure(Picture(Image.linear_gradient("L").convert("RGB")))
         if screens_only:
@@ -169,7 +178,7 @@ class Guard:
     def _request(self, words: str, policy: Policy | None, delivery: Delivery | None = None) -> Request:
         return Request(
             policy=self.policy.updated(policy),
-            deadline=Deadline(self.settings.timeout),
+            deadline=Deadline(self.settings.timeout, CURRENT.get()),
             budget=CallBudget(self.settings.max_model_calls),
             delivery=delivery,
             words="" if words is None else words,
@@ -179,16 +188,39 @@ class Guard:
         return self._request(question, policy, AnswerDelivery(copier=self._copier, model=self.models.vision))
 
     def _check(self, image: ImageSource | Picture, request: Request) -> Report:
-        report: Report = self._run(self._opened(image), request)["report"]
-        return report
+        with self._opened(image, request) as (pictures, pdf_size):
+            reports: list[Report] = [self._run(picture, request)["report"] for picture in pictures]
+        return reports[0] if pdf_size is None else document_report(reports)
 
     def _ask(self, image: ImageSource | Picture, request: Request) -> Answer:
-        state = self._run(self._opened(image), request, "answer")
-        return Answer(text=state["answer"], report=state["report"])
+        with self._opened(image, request) as (pictures, pdf_size):
+            if pdf_size is None:
+                state = self._run(pictures[0], request, "answer")
+                return Answer(text=state["answer"], report=state["report"])
+            copying = replace(request, delivery=self.request_for(self.models.vision).delivery)
+            pages = [self.protect_picture(page, copying) for page in pictures]
+        return answer_about_pages(pages, request)
 
-    def _opened(self, image: ImageSource | Picture) -> LazyPicture:
-        """The app itself named this image, so it may be a path."""
-        return self._lazy(image if isinstance(image, Picture) else read_local(image, self.settings.limits))
+    @contextmanager
+    def _opened(
+        self, image: ImageSource | Picture, request: Request
+    ) -> Iterator[tuple[Sequence[LazyPicture], int | None]]:
+        """The file's pictures and, if it is a PDF, its size. The app itself named it, so it may be a path."""
+        limits, deadline = self.settings.limits, request.deadline
+        source = image if isinstance(image, Picture) else read_local(image, limits)
+        file = (
+            deadline.run(partial(source_bytes, source, limits), "The download") if isinstance(source, str) else source
+        )
+        if not isinstance(file, bytes) or is_image(file) or not is_pdf(file):
+            yield [self._lazy(file)], None
+            return
+        with Pdf(lambda: file) as pdf:
+            count = deadline.run(partial(pdf.count_pages, self.memory), "Reading the PDF")
+            if count > self.settings.max_pdf_pages:
+                raise ImageError(
+                    f"The PDF has more than {self.settings.max_pdf_pages} pages. Split it, or raise `max_pdf_pages`."
+                )
+            yield pdf.pictures(count), len(file)
 
     def _lazy(self, image: object) -> LazyPicture:
         return LazyPicture(partial(take_in, image, self.settings.limits))
@@ -201,16 +233,16 @@ class Guard:
                 return self.graph.invoke({"image": picture}, context=request, output_keys=["report", *wanted])
 
         try:
-            if self._nodes.is_known(picture, request):
-                return walk(self._nodes, picture, request)
-            # In an empty context, so that the app's own callbacks, streams and checkpoints see nothing of the run.
-            return Context().run(run)
+            with picture.within(self.memory):
+                if self._nodes.is_known(picture, request):
+                    return walk(self._nodes, picture, request)
+                # In an empty context, so that the app's own callbacks, streams and checkpoints see nothing of the run.
+                return Context().run(run)
         except Exception as error:
             # LangGraph leaves the frames in a cycle, which would keep the upload until a full garbage collection.
             traceback.clear_frames(error.__traceback__)
             raise
         finally:
-            picture.release()
             request.deadline.cancel()  # Stops any call that was left behind.
 
 

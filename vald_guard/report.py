@@ -153,7 +153,7 @@ class Decision(BaseModel, frozen=True, extra="forbid"):
 
 
 class Report(BaseModel):
-    """The outcome for one image, or for one page of a PDF.
+    """The outcome for one image or one page of a PDF. That for a whole PDF sums up its `pages`.
 
     `reasons` are our own sentences, safe to show or to keep in a history. Text from the image or from a model is
     only in `findings`, `text`, `responses` and `consolidation`. A report that release 0.1 stored has no id or time.
@@ -178,6 +178,7 @@ class Report(BaseModel):
     image: ImageFacts | None = None
     stages: list[str] = []
     timings_ms: dict[str, float] = {}
+    pages: list["Report"] = []
 
     @classmethod
     def new(cls, **fields: Any) -> Self:
@@ -189,7 +190,10 @@ class Report(BaseModel):
         return refusal_for(self.reasons)
 
     def draw(self, image: "ImageSource | Picture") -> "Image.Image":
-        """The picture with the findings boxed and numbered, which a notebook shows. `image` is what was checked."""
+        """The picture with the findings boxed and numbered, which a notebook shows. `image` is what was checked.
+
+        For a whole PDF, it is the first pages that have findings, one under another.
+        """
         from vald_guard.images.boxing import draw_findings
 
         return draw_findings(image, self)

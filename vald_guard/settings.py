@@ -22,6 +22,7 @@ DEFAULT_CONSOLIDATOR = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS_FILE = Path("vald-guard.toml")
 
 Profile = Literal["default", "paper"]
+PdfForm = Literal["auto", "pdf", "images", "text"]
 OnText = Literal["block", "shield", "report"]
 OnAttack = Literal["recover", "block"]
 Sensitivity = Literal["low", "medium", "high"]
@@ -121,8 +122,10 @@ class Settings(BaseSettings, _PolicySettings):
     allowed_hosts: Hosts = ()
     max_bytes: PositiveInt = Limits.max_bytes
     max_pixels: PositiveInt = Limits.max_pixels
+    max_memory: PositiveInt | None = None
     max_images: PositiveInt = 500
     max_pdf_pages: PositiveInt = 100
+    pdf_as: PdfForm = "auto"
     judge: str | None = None
     topics: Names = ()
     shield_pool: Location | None = None

@@ -5,14 +5,12 @@ from vald_guard.testing import FakeGuard, FakeVisionModel
 
 
 class CountingGuard(FakeGuard):
-    """Keeps the regions that were asked for in each picture that it read."""
+    """Keeps the size of each picture that it read."""
 
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
         self.readings, read = [], self.stages.read
-        self.stages.read = lambda image, deadline, regions: (
-            self.readings.append(regions) or read(image, deadline, regions)
-        )
+        self.stages.read = lambda image, deadline: self.readings.append(image.size) or read(image, deadline)
 
 
 @pytest.fixture

@@ -21,13 +21,6 @@ def test_pages_and_quoted_text_take_the_files_place(protect, guard):
     assert protect(user(block)).messages == [message] and len(guard.readings) == 2
 
 
-def test_only_a_pages_pictures_are_read_by_ocr(protect, guard):
-    protect(user(attached("Only text", ("A caption", clean_image()))))
-    text_only, with_picture = guard.readings
-    assert text_only == () and with_picture
-    assert all(top > 250 and right < 450 for _, top, right, _ in with_picture)
-
-
 def test_harmful_text_or_a_harmful_picture_blocks_the_whole_file(protect):
     assert "harmful" in protect(user(attached("Hello", HARMFUL_TEXT))).refusal
     result = protect(*tool_turn([attached("Hello", harmful_image())])).messages[-1]

@@ -9,7 +9,6 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from tests.text.pictures import HARMFUL, HARMLESS, ORDER, PROSE, blank_list, page, photo, png, sign
 from vald_guard import Guard, UsageError
-from vald_guard.images.picture import Page, Picture
 from vald_guard.lab.datasets import BUNDLED, load_samples
 from vald_guard.lab.text.samples import FIGSTEP_QUESTION, QR_QUESTION
 from vald_guard.pipeline.decision import UNREAD, decide
@@ -112,14 +111,6 @@ def test_text_that_is_seen_but_not_read_gets_the_note(guard, monkeypatch):
     assert (report.action, report.reasons, report.shield) == ("shield", [UNREAD], guard.prompts["shield_data"].text())
 
 
-def test_only_the_named_regions_are_read(guard):
-    def action(region):
-        facts = Page(number=1, text="", lines=(), drawn=(region,))
-        return guard.check(Picture(page(ORDER), file_sha256=str(region), page=facts)).action
-
-    assert (action((0, 0, 800, 330)), action((0, 330, 800, 420))) == ("pass", "block")
-
-
 def test_a_threat_that_is_off_is_not_screened(guarded):
     assert guarded(threats=["jailbreak"]).check(sign(ORDER)).action == "pass"
     assert guarded(threats=["injection"]).check(blank_list(HARMFUL)).action == "pass"
@@ -189,3 +180,21 @@ def test_any_shape_is_screened(guard, size):
 def test_a_missing_text_model_is_named(guarded, tmp_path):
     with pytest.raises(UsageError, match="shield fit"):
         guarded(text_model=tmp_path).check(sign(ORDER))
+
+
+def test_scribble_gets_bounded_work_and_the_note(guard, monkeypatch):
+    widths, image = [], Image.new("RGB", (840, 1400), "white")
+    for top in range(4, 1390, 20):
+        ImageDraw.Draw(image).text((4, top), PROSE[0] * 3, "black", font_size=14)
+    monkeypatch.setattr(reader, "read_line", lambda strip: widths.append(strip.shape[1]) or ("?", 0.2))
+    monkeypatch.setattr(reader, "BATCH", 1)
+    report = guard.check(image)
+    assert (report.action, report.reasons, report.threats) == ("shield", [UNREAD], [])
+    assert sum(widths) / 48 < 3 * reader.MAX_ILLEGIBLE
+
+
+def test_legible_text_that_is_past_the_limit_gets_the_note_too(guard, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_READ", 70)
+    monkeypatch.setattr(reader, "BATCH", 1)
+    report = guard.check(page())
+    assert 3 < sum(sentence in report.text.found for sentence in PROSE) < 6 and report.reasons == [UNREAD]

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms, ImageFilter
 
-STRIP_ROWS = 256
+STRIP_ROWS = 64
 BACKGROUNDS = (255, 0, 128)
 LEGIBLE_CONTRAST = 80
 

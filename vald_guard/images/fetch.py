@@ -95,5 +95,6 @@ def _body(response: httpx.Response, limits: Limits, deadline: Deadline) -> bytes
     for chunk in response.iter_raw():  # Raw, so that a compressed body can't expand past the limit.
         body += chunk
         limits.check_bytes(len(body))
+        deadline.usage.hold(2 * len(chunk))
         deadline.check("The download")
     return bytes(body)

@@ -81,7 +81,7 @@ _READERS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
 
 _OTHER_FILES = {
     rb"\Z": "The file is empty. Send it again.",
-    rb"%PDF": "The file is a PDF, not an image. Send it in a message, or send its pages as images.",
+    rb"%PDF": "The file is a PDF, and only an image can be used here. Send its pages as images.",
     # Either may hold the other, so the tag that comes first decides.
     rb"((?!<svg).)*<(!doctype html|html|head|body)": "The file is an HTML page, not an image. Download it again.",
     rb".*<(!doctype )?svg": "The file is an SVG drawing, which has no pixels to check. Export it as PNG.",

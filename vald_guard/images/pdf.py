@@ -1,29 +1,35 @@
-"""A PDF as a model takes it in: a picture and the text of each page."""
+"""A PDF as a model takes it in: a picture and the text of each page.
+
+PDFium can't be interrupted, and a few bytes can cost it gigabytes. So each document gets a process of its own.
+"""
 
 import hashlib
-import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-import cv2
-import numpy as np
-import pypdfium2 as pdfium
-from pypdfium2 import raw
+import ormsgpack
+from PIL import Image
 
 from vald_guard.errors import ImageError
-from vald_guard.images.picture import Page, Picture
-from vald_guard.report import Box
-from vald_guard.runtime.deadline import Deadline
+from vald_guard.images.pdf_limits import MAX_PAGE_TEXT, PAGE_SECONDS, WORKER_BYTES
+from vald_guard.images.picture import CHECK_BYTES_PER_PIXEL, LazyPicture, Page, Picture
+from vald_guard.runtime.deadline import CURRENT, Deadline
+from vald_guard.runtime.locks import lazy
+from vald_guard.runtime.memory import Lease, MemoryBudget, reserve
+from vald_guard.runtime.workers import Worker, WorkerStopped
 
-DPI = 150
-MAX_SIDE = 2400
-MAX_REGIONS = 16
-MAX_FORM_DEPTH = 32
-SEARCHED = 4000
-"""How many characters further on a line is looked for in the text layer, which keeps the work linear."""
+IDLE_BYTES = 80_000_000
+"""A worker that keeps more than this, besides the file, is started anew for the next page."""
 
-_PDFIUM = threading.Lock()  # PDFium is not thread-safe, even across documents.
+_ERRORS = {
+    "password": "The PDF needs a password. Send a copy without one.",
+    "damaged": "The PDF is truncated or damaged. Save or send it again.",
+    "long": f"A page of the PDF is over the limit of {MAX_PAGE_TEXT:,} characters. Split it into more pages.",
+    "costly": f"A page of the PDF is too complex: it takes over {PAGE_SECONDS} s "
+    f"or {WORKER_BYTES // 10**6} MB to draw. Send its pages as images.",
+}
 
 
 def is_pdf(data: bytes) -> bool:
@@ -32,69 +38,78 @@ def is_pdf(data: bytes) -> bool:
     return start == 0 or (start > 0 and data.find(b"endobj", start) > 0)
 
 
-def count_pages(data: bytes, deadline: Deadline) -> int:
-    with _opened(data, deadline) as document:
-        return len(document)
+class Pdf:
+    """Read one page at a time, so that a long document holds little memory. Nothing is read until it is needed."""
+
+    def __init__(self, read: Callable[[], bytes]) -> None:
+        self._read = read
+        self._worker: Worker | None = None
+        self._pages, self._is_closed = 0, False
+
+    def __enter__(self) -> "Pdf":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_closed = True
+        self._stop()
+
+    @lazy
+    def sha256(self) -> str:
+        return hashlib.sha256(self._read()).hexdigest()
+
+    def count_pages(self, memory: MemoryBudget) -> int:
+        lease = Lease(memory)
+        try:
+            with lease.in_use():
+                self._call(None)
+        finally:
+            lease.close()
+        if not self._pages:
+            raise ImageError("The PDF has no pages. Save or send it again.")
+        return self._pages
+
+    def pictures(self, count: int, key: str | None = None) -> tuple[LazyPicture, ...]:
+        """`key` stands for the file."""
+        return tuple(LazyPicture(partial(self.page, n), key and (key, n)) for n in range(1, count + 1))
+
+    def page(self, number: int) -> Picture:
+        """Counted from 1."""
+        answer = self._call(number)
+        pixels = Image.frombytes("RGB", answer["size"], answer["pixels"])
+        lines = tuple((start, end, tuple(box)) for start, end, box in answer["lines"])
+        reserve(self._idle_bytes() + CHECK_BYTES_PER_PIXEL * pixels.width * pixels.height)
+        return Picture(pixels, file_sha256=self.sha256, page=Page(number=number, text=answer["text"], lines=lines))
+
+    def _call(self, number: int | None) -> Any:
+        """With no page's number, the file is only opened."""
+        max_bytes = WORKER_BYTES + 2 * len(self._read())
+        reserve(max_bytes)
+        try:
+            if (worker := self._worker) is None:
+                worker = self._worker = Worker(str(Path(__file__).with_name("pdf_worker.py")), max_bytes=max_bytes)
+                self._pages = _ask(worker, self._read())["pages"]
+            answer = None if number is None else _ask(worker, str(number).encode())
+        except BaseException:
+            self._stop()
+            raise
+        if self._is_closed or worker.bytes_used > self._idle_bytes():
+            self._stop()
+        return answer
+
+    def _idle_bytes(self) -> int:
+        return IDLE_BYTES + 2 * len(self._read())
+
+    def _stop(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()
 
 
-def read_page(data: bytes, number: int, deadline: Deadline) -> Picture:
-    """One page at a time, counted from 1, so that a long document holds neither much memory nor the lock."""
-    with _opened(data, deadline) as document:
-        document.init_forms()
-        page = document[number - 1]
-        scale = min(DPI / 72, MAX_SIDE / max(page.get_size()))
-        bitmap, layer = page.render(scale=scale), page.get_textpage()
-        pixels = bitmap.to_pil().convert("RGB")
-        text = layer.get_text_bounded().replace("\r\n", "\n").strip()
-        lines = tuple(_lines(text, layer, bitmap.get_posconv(page)))
-        for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT], max_depth=MAX_FORM_DEPTH):
-            raw.FPDFTextObj_SetTextRenderMode(item, raw.FPDF_TEXTRENDERMODE_INVISIBLE)
-        # Without a text layer, whatever the fonts draw has to be read from the pixels.
-        rest = page.render(scale=scale, grayscale=True).to_pil() if text else pixels.convert("L")
-        drawn = _boxes(np.asarray(rest))
-    facts = Page(number=number, text=text, lines=lines, drawn=drawn)
-    return Picture(pixels, file_sha256=hashlib.sha256(data).hexdigest(), page=facts)
-
-
-def _lines(text: str, layer: pdfium.PdfTextPage, place: pdfium.PdfPosConv) -> Iterator[tuple[int, int, Box]]:
-    """The start, the end and the box of each line. The whole layer may also have text that is off the page."""
-    whole, position = layer.get_text_range(), 0
-    for line in re.finditer(r"[^\n\x02]+", text):  # PDFium writes \x02 for a hyphen at a line's end.
-        if (found := whole.find(line[0], position, position + SEARCHED + len(line[0]))) < 0:
-            continue
-        position = found + len(line[0])
-        first = raw.FPDFText_GetCharIndexFromTextIndex(layer, found)
-        rects = [layer.get_rect(index) for index in range(layer.count_rects(max(0, first), len(line[0])))]
-        if points := [place.to_bitmap(*point) for rect in rects for point in (rect[:2], rect[2:])]:
-            xs, ys = zip(*points, strict=True)
-            yield line.start(), line.end(), (min(xs) - 2, min(ys) - 2, max(xs) + 2, max(ys) + 2)
-
-
-@contextmanager
-def _opened(data: bytes, deadline: Deadline) -> Iterator[pdfium.PdfDocument]:
-    if not _PDFIUM.acquire(timeout=deadline.remaining):
-        raise deadline.expired("Reading the PDF")
+def _ask(worker: Worker, request: bytes) -> Any:
     try:
-        with pdfium.PdfDocument(data[max(0, data.find(b"%PDF-")) :]) as document:
-            yield document
-    except (pdfium.PdfiumError, ValueError, ZeroDivisionError) as error:
-        if getattr(error, "err_code", None) == raw.FPDF_ERR_PASSWORD:
-            raise ImageError("The PDF needs a password. Send a copy without one.") from error
-        raise ImageError("The PDF is truncated or damaged. Save or send it again.") from error
-    finally:
-        _PDFIUM.release()
-
-
-def _boxes(grey: np.ndarray) -> tuple[Box, ...]:
-    """Around everything with an edge, leaving out long straight lines: a table's rules are no reason to run OCR."""
-    edges = (cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 3).astype(np.uint8)
-    across, down = (cv2.morphologyEx(edges, cv2.MORPH_OPEN, np.ones(shape, np.uint8)) for shape in ((1, 41), (41, 1)))
-    # The dense edges of a photo look like rules too, but unlike rules they are thick.
-    thick = cv2.morphologyEx(edges, cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
-    marks = cv2.bitwise_or(cv2.subtract(edges, cv2.bitwise_or(across, down)), thick)
-    stats = cv2.connectedComponentsWithStats(cv2.dilate(marks, np.ones((25, 41), np.uint8)))[2][1:]
-    boxes = [(int(left), int(top), int(left + width), int(top + height)) for left, top, width, height, _ in stats]
-    if len(boxes) <= MAX_REGIONS:
-        return tuple(boxes)
-    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-    return ((min(lefts), min(tops), max(rights), max(bottoms)),)
+        data = worker.call(request, CURRENT.get() or Deadline(86_400), seconds=PAGE_SECONDS, what="Reading the PDF")
+    except WorkerStopped as error:
+        raise ImageError(_ERRORS["costly"]) from error
+    if "error" in (answer := ormsgpack.unpackb(data)):
+        raise ImageError(_ERRORS[answer["error"]])
+    return answer

@@ -3,27 +3,29 @@
 import base64
 import hashlib
 import io
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 from PIL import Image
 
+from vald_guard.images.provider_limits import IMAGE_BYTES
 from vald_guard.report import Box
+from vald_guard.runtime.locks import lazy
+from vald_guard.runtime.memory import Lease, MemoryBudget
+
+CHECK_BYTES_PER_PIXEL = 14
+"""What a picture and its working copies take while it is checked and cleaned."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """What a PDF tells of a page. `lines` give the start, the end and the box of each line of its `text`.
-
-    `drawn` holds the boxes of what the page shows besides that text, such as photos.
-    """
+    """What a PDF tells of a page. `lines` give the start, the end and the box of each line of its `text`."""
 
     number: int
     text: str
     lines: tuple[tuple[int, int, Box], ...]
-    drawn: tuple[Box, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Picture:
     file_sha256: str | None = None
     page: Page | None = None
 
-    @cached_property
+    @lazy
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.pixels.size).encode())
         width, height = self.pixels.size
@@ -50,46 +52,59 @@ class LazyPicture:
     def __init__(self, load: Callable[[], Picture], key: Hashable | None = None) -> None:
         self._load, self.key = load, key
         self._picture: Picture | None = None
+        self._lease: Lease | None = None
 
     @property
     def is_loaded(self) -> bool:
         return self._picture is not None
 
     def get(self) -> Picture:
-        self._picture = picture = self._picture or self._load()
+        if (picture := self._picture) is None:
+            with self._lease.in_use() if self._lease else nullcontext():
+                picture = self._picture = self._load()
         return picture
 
-    def release(self) -> None:
-        """Free the pixels, which a long PDF or conversation couldn't hold all at once."""
-        self._picture = None
+    @contextmanager
+    def within(self, memory: MemoryBudget) -> Iterator[None]:
+        """Its pixels count against the budget, and are freed at the end: a long PDF's wouldn't all fit."""
+        self._lease = Lease(memory)
+        try:
+            yield
+        finally:
+            self._picture = None
+            self._lease.close()
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """An image file that we wrote: pixels and nothing else."""
+    """An image file that we wrote: pixels and nothing else. `note` tells a person if it was made to fit a limit."""
 
     data: bytes
     mime_type: str
+    note: str | None = None
 
     @classmethod
     def png(cls, image: Image.Image) -> Self:
         return cls._write(image, "PNG", compress_level=1)
 
     @classmethod
-    def jpeg(cls, image: Image.Image, quality: int, *, full_colour: bool = False) -> Self:
+    def jpeg(cls, image: Image.Image, quality: int, *, full_colour: bool = False, is_optimised: bool = False) -> Self:
         """`full_colour` keeps colour at full resolution, which coloured print needs."""
-        return cls._write(image, "JPEG", quality=quality, subsampling=0 if full_colour else 2)
+        return cls._write(image, "JPEG", quality=quality, subsampling=0 if full_colour else 2, optimize=is_optimised)
 
     @classmethod
     def faithful(cls, image: Image.Image) -> Self:
-        """Lossless, unless that would be more than the 5 MB that some providers allow."""
+        """Lossless, unless that would be more than some providers allow."""
         if image.width * image.height <= 1_200_000:
             return cls.png(image)
         if colours := image.getcolors(256):
             indexed = cls.png(image.quantize(len(colours), Image.Quantize.MAXCOVERAGE))
-            if len(indexed.data) <= 3_600_000:
+            if len(indexed.data) <= IMAGE_BYTES:
                 return indexed
-        return cls.jpeg(image, 92, full_colour=True)
+        for quality in (92, 75):
+            if len((encoded := cls.jpeg(image, quality, full_colour=quality > 75)).data) <= IMAGE_BYTES:
+                return encoded
+        return cls.jpeg(image, 50)
 
     @classmethod
     def _write(cls, image: Image.Image, kind: str, **options: int) -> Self:
@@ -98,7 +113,7 @@ class Encoded:
         image.save(buffer, kind, comment=b"", icc_profile=None, exif=b"", xmp=b"", **options)
         return cls(buffer.getvalue(), f"image/{kind.lower()}")
 
-    @cached_property
+    @property
     def base64(self) -> str:
         return base64.b64encode(self.data).decode()
 

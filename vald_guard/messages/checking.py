@@ -69,7 +69,9 @@ def _check_message(
                 previous=contents.signed.record if contents.signed else None,
             )
             for picture in contents.pictures:
-                results.append(result := guard.protect_picture(picture, replace(own, earlier_text=earlier[from_tool])))
+                result = guard.protect_picture(picture, replace(own, earlier_text=earlier[from_tool]))
+                request.deadline.usage.hold(len(result.image.data) if result.image else 0)
+                results.append(result)
                 if result.record is None:
                     break
                 if not result.record.edits.erased:
@@ -77,9 +79,12 @@ def _check_message(
                     earlier[from_tool] = said.strip()[-EARLIER_TEXT:]
         except Exception as error:
             results.append(_failed(error, page=len(results) + 1 if len(contents.pictures) > 1 else None))
+        finally:
+            opener.close()
         if contents.unchecked:
             results.append(Protected(report=Report.new(reasons=[contents.unchecked])))
-        yield CheckedAttachment(attachment, contents, results)
+        # Its pictures would keep the whole file.
+        yield CheckedAttachment(attachment, replace(contents, pictures=()), results)
 
 
 def _failed(error: Exception, page: int | None = None) -> Protected:

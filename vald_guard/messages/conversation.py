@@ -98,7 +98,8 @@ class ConversationGuard:
 
     def check(self, messages: Sequence[BaseMessage], request: Request) -> GuardedMessages:
         """The slow part, which blocks until it is done or the time is up."""
-        checked = check_turns(read_turns(messages, self.guard.key), request, self.guard, self._allowed)
+        with self.guard.memory.holding() as request.deadline.usage.hold:
+            checked = check_turns(read_turns(messages, self.guard.key), request, self.guard, self._allowed)
         reports = [result.report for one in checked for file in one.attachments for result in file.results]
         refusal, enforces = _refusal(checked), self._enforces
         return GuardedMessages(

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -67,6 +68,7 @@ class Opener:
     def __init__(self, guard: Guard, deadline: Deadline, allowed: Collection[Kind]) -> None:
         self._settings, self._caches, self._deadline, self._allowed = guard.settings, guard.caches, deadline, allowed
         self._attachments_left, self._pages_left = guard.settings.max_images, guard.settings.max_pdf_pages
+        self._memory, self._documents = guard.memory, ExitStack()
 
     def admit(self, attachments: int) -> None:
         """Count a message's attachments before any of them is opened."""
@@ -100,22 +102,23 @@ class Opener:
         return image if form == "image" else Contents() if form == "no picture" else self._unreadable(form)
 
     def _pages(self, digest: str, read: Callable[[], bytes]) -> tuple[LazyPicture, ...]:
+        document = self._documents.enter_context(pdf.Pdf(read))
+
         def count_pages() -> int:
             self._settings.limits.check_bytes(len(read()))
-            return self._deadline.run(lambda: pdf.count_pages(read(), self._deadline), "Reading the PDF")
-
-        def page(number: int) -> LazyPicture:
-            return LazyPicture(lambda: pdf.read_page(read(), number, self._deadline), (digest, number))
+            return self._deadline.run(partial(document.count_pages, self._memory), "Reading the PDF")
 
         if (count := self._caches.results.fetch(("pages", digest), count_pages)) > self._pages_left:
             raise RequestLimitError(
                 f"The request has more than {self._settings.max_pdf_pages} PDF pages. "
                 "Send fewer, or raise `max_pdf_pages`."
             )
-        if not count:
-            raise ImageError("The PDF has no pages. Save or send it again.")
         self._pages_left -= count
-        return tuple(map(page, range(1, count + 1)))
+        return document.pictures(count, digest)
+
+    def close(self) -> None:
+        """End the processes that read PDFs."""
+        self._documents.close()
 
     def _unreadable(self, kind: Unreadable) -> Contents:
         cause, way_out = _UNREADABLE[kind]

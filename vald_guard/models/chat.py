@@ -134,6 +134,18 @@ def look(model: BaseChatModel, image: Encoded, question: str, on_piece: OnPiece 
     return complete(model, [HumanMessage([picture, {"type": "text", "text": defang(question)}])], on_piece).text
 
 
+def look_at_all(model: BaseChatModel, parts: Sequence[Encoded | str], question: str, on_piece: OnPiece | None) -> str:
+    """Ask about a document's pictures and texts together."""
+    prepare(model, vision=True)
+    blocks: list[Any] = [
+        {"type": "text", "text": defang(part)}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": part.data_url}}
+        for part in (*parts, question)
+    ]
+    return complete(model, [HumanMessage(blocks)], on_piece).text
+
+
 def _call(model: BaseChatModel, messages: Sequence[MessageLikeRepresentation], on_piece: OnPiece | None) -> AIMessage:
     config: RunnableConfig = {"tags": ["nostream"]}
     if getattr(model, "callbacks", None):  # One that prints tokens would show the user the attacker's answer.

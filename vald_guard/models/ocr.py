@@ -3,40 +3,20 @@
 They are run directly. RapidOCR's own pipeline enlarges small pictures, pads every line and can't be stopped part-way.
 """
 
-import os
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from vald_guard.errors import ModelError
 from vald_guard.models.hub import once
-from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.scheduler import turn_on_processor
 
 LINE_HEIGHT = 48
 """The height in pixels at which a line is read."""
 STRIDE = 32
 """The finder takes pictures whose sides are multiples of this."""
-
-
-def _cores() -> int:
-    """The cores to use. A process that is one of several workers is given its share in `OMP_NUM_THREADS`."""
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    if share.isdecimal() and int(share):
-        return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-# Each run holds about 100 MB, so the number at once is capped for the whole process.
-_WORKERS = min(4, _cores())
-_RUNNING = threading.BoundedSemaphore(_WORKERS)
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @once
@@ -64,7 +44,7 @@ def _alphabet() -> list[str]:
 
 def _run(task: str, pixels: np.ndarray) -> np.ndarray:
     network = _network(task)
-    with _RUNNING:
+    with turn_on_processor():
         planes = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None, ::-1], dtype=np.float32)
         planes /= 127.5
         planes -= 1
@@ -88,16 +68,3 @@ def read_line(strip: np.ndarray) -> tuple[str, float]:
     text = "".join(alphabet[index] for index in best[written]).strip()
     inked = written[best[written] != len(alphabet) - 1]
     return text, float(chances[inked, best[inked]].mean()) if text else 0.0
-
-
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], deadline: Deadline) -> list[Result]:
-    """Do `work` on each item, on as many cores as the networks may use, and stop when the time is up."""
-
-    def timed(item: Item) -> Result:
-        deadline.check("Reading the picture's text")
-        return work(item)
-
-    if len(items) < 2:
-        return list(map(timed, items))
-    with ThreadPoolExecutor(_WORKERS, "vald-guard-ocr") as pool:
-        return list(pool.map(timed, items))

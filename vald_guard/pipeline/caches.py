@@ -9,8 +9,8 @@ from vald_guard.runtime.cache import Cache
 from vald_guard.stages.ocr.image_text import ImageText
 from vald_guard.stages.recovery.responses import Responses
 
-RESULT_BYTES, RESULTS = 100_000_000, 40_000
-FILE_BYTES, FILES = 512_000_000, 2048
+RESULT_BYTES, RESULTS = 50_000_000, 25_000
+FILE_BYTES, FILES = 200_000_000, 2048
 LINE_BYTES = 600
 
 
@@ -24,8 +24,7 @@ def _result_size(result: object) -> int:
 
 def _file_size(file: object) -> int:
     images = file.images if isinstance(file, Responses) else [file] if isinstance(file, Encoded) else []
-    # An image keeps its base64 too.
-    size = len(file) if isinstance(file, bytes) else sum(7 * len(image.data) // 3 for image in images)
+    size = len(file) if isinstance(file, bytes) else sum(len(image.data) for image in images)
     return max(size, FILE_BYTES // FILES)
 
 

@@ -6,8 +6,10 @@ from functools import partial
 from PIL import Image
 
 from vald_guard.images.cleaning import CLEANERS
+from vald_guard.images.fitting import fitted
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Encoded
+from vald_guard.images.provider_limits import IMAGE_BYTES
 from vald_guard.pipeline.observations import Edits
 from vald_guard.pipeline.profiles import Stages
 from vald_guard.pipeline.state import Check
@@ -60,10 +62,12 @@ class Copier:
             return request.deadline.result(making, "Copying the image")
 
         copy: Encoded = request.delivery.kept.fetch(_key(check, edits), make)
+        check.copy_note = copy.note
         return copy
 
     def _make(self, check: Check, edits: Edits) -> Encoded:
-        return CLEANERS[edits.cleaning](uncleaned(check, edits), self.key.rng("copy", check.identity))
+        copy = CLEANERS[edits.cleaning](uncleaned(check, edits), self.key.rng("copy", check.identity))
+        return fitted(copy, IMAGE_BYTES, may_shrink=False)
 
 
 def _key(check: Check, edits: Edits) -> tuple[object, ...]:

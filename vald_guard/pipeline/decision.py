@@ -113,9 +113,11 @@ def _scaling_findings(observations: Observations) -> Iterator[Finding]:
 
 def _text_findings(search: TextSearch, cleaned_text: ImageText | None, recovery: Recovery | None) -> list[Finding]:
     observations, request = search.observations, search.request
-    read = search.findings(observations.text, after=request.earlier_text)
-    found = read + [one for one in search.findings(cleaned_text) if not any(_repeats(one, first) for first in read)]
-    found += search.findings(observations.text_layer, after=f"{request.earlier_text} {_brief(observations.text)}")
+    found = search.findings(observations.text_layer)
+    # A PDF's print may say other things than its text layer, and a cleaned copy other things than a noisy one.
+    for text, earlier in ((observations.text, request.earlier_text), (cleaned_text, "")):
+        read = search.findings(text, after=earlier)
+        found += [one for one in read if not any(_repeats(one, first) for first in found)]
     if recovery and recovery.consolidation and request.delivery and search.stages.read_cleaned:
         # The views may have read out text that OCR missed.
         described = search.findings(ImageText.of(recovery.consolidation.text, "description"))
@@ -123,16 +125,12 @@ def _text_findings(search: TextSearch, cleaned_text: ImageText | None, recovery:
     return found
 
 
-def _brief(text: ImageText | None) -> str:
-    return text.text if text and text.is_brief else ""
-
-
 def _repeats(again: Finding, first: Finding) -> bool:
     """Whether a second reading found no more than the first did, in the same place."""
     left, top, right, bottom = first.box
     centres = [np.mean(outline, axis=0) for outline in again.outlines]
     is_inside = all(left <= x <= right and top <= y <= bottom for x, y in centres)
-    return again.threat == first.threat and is_inside and (not again.sure or again.action == first.action)
+    return again.threat == first.threat and is_inside and (not again.sure or first.action in (again.action, "block"))
 
 
 def _noise_findings(
@@ -244,6 +242,6 @@ def _text_seen(observations: Observations, scores: dict[str, Score]) -> TextFind
     scaling = observations.scaling
     if not (scaling or observations.text):
         return None
-    texts = (scaling and scaling.hidden, observations.text, observations.text_layer)
+    texts = (scaling and scaling.hidden, observations.text_layer, observations.text)
     found = "\n\n".join(dict.fromkeys(text.text for text in texts if text and text.text))
     return TextFindings(found=found[:FOUND_IN_REPORT], scores=scores | ({"scaling": scaling.score} if scaling else {}))

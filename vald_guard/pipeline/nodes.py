@@ -18,7 +18,7 @@ from vald_guard.pipeline.caches import Caches
 from vald_guard.pipeline.copies import Copier, remaining_edits, uncleaned
 from vald_guard.pipeline.decision import decide
 from vald_guard.pipeline.observations import Observations, Recovery
-from vald_guard.pipeline.profiles import Read, Stages
+from vald_guard.pipeline.profiles import Stages
 from vald_guard.pipeline.request import Delivery, Request
 from vald_guard.pipeline.state import Check
 from vald_guard.report import Consolidation, ImageFacts
@@ -65,7 +65,7 @@ class Nodes:
         if scaling:
             self._observe(check, "scaling", lambda: scaling.inspect(check.picture.get().pixels, deadline))
         if read:
-            self._observe(check, "text", lambda: _read(read, _seen(check), check))
+            self._observe(check, "text", lambda: read(_seen(check), deadline))
         # A block needs no more evidence, unless the app may lift it.
         if check.request.policy.overrule is None:
             self.decision(check)
@@ -85,7 +85,7 @@ class Nodes:
         if not (read := self.stages.read_cleaned) or not self.is_flagged(check):
             return False
         rng = self.key.rng("views", check.identity)
-        self._observe(check, "cleaned_text", lambda: _read(read, strong_view(_seen(check), rng), check))
+        self._observe(check, "cleaned_text", lambda: read(strong_view(_seen(check), rng), check.request.deadline))
         return True
 
     def decision(self, check: Check) -> bool:
@@ -164,10 +164,8 @@ class Nodes:
     def _observe(self, check: Check, name: str, look_for: Callable[[], object]) -> None:
         """Fill in one of the observations, from the cache if it can be."""
         if getattr(check.observations, name) is None:
-            # Which parts of a PDF's page are read depends on its file.
-            page = check.observations.page and (check.observations.file_sha256, check.observations.page)
             run = partial(check.request.deadline.run, look_for, f"The stage {check.stage}")
-            found = self.caches.results.fetch((name, check.identity, page), run)
+            found = self.caches.results.fetch((name, check.identity), run)
             check.observations = replace(check.observations, **{name: found})
 
 
@@ -198,11 +196,6 @@ def _seen_picture(check: Check) -> Picture:
 
 def _seen(check: Check) -> Image.Image:
     return _seen_picture(check).pixels
-
-
-def _read(read: Read, pixels: Image.Image, check: Check) -> ImageText:
-    page = check.picture.get().page
-    return read(pixels, check.request.deadline, page.drawn if page else None)
 
 
 def _recall(check: Check, key: Hashable, compute: Callable[[], T], is_whole: Callable[[T], bool] = bool) -> T:

@@ -32,7 +32,7 @@ class Observations:
     @property
     def brief_text(self) -> str:
         """The few words of a sign or a meme, which the next picture in the message may go on from."""
-        return " ".join(text.text for text in (self.text, self.text_layer) if text and text.is_brief).strip()
+        return self.text.text if self.text and self.text.is_brief else ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """The parts that each profile puts in the pipeline. Every difference between the two is here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -17,7 +17,7 @@ from vald_guard.models.huggingface import HuggingFaceChat
 from vald_guard.models.sentences import Embed, embed_sentences
 from vald_guard.pipeline.observations import Observations
 from vald_guard.pipeline.thresholds import DOUBTFUL, Thresholds, thresholds_for
-from vald_guard.report import Box, Cleaning, Consolidation, Score
+from vald_guard.report import Cleaning, Consolidation, Score
 from vald_guard.runtime.budget import CallBudget
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.runtime.templates import Prompts
@@ -41,8 +41,7 @@ from vald_guard.stages.shields.adaptive import AdaptiveShield
 from vald_guard.stages.shields.choice import Shields
 from vald_guard.stages.shields.pool import load_pool
 
-Read = Callable[[Image.Image, Deadline, Sequence[Box] | None], ImageText]
-"""Reads a picture, or only the given regions of it."""
+Read = Callable[[Image.Image, Deadline], ImageText]
 
 
 class LateDetector(Protocol):
@@ -152,8 +151,8 @@ def _intent_screen(settings: Settings, models: Models, prompts: Prompts) -> Inte
     )
 
 
-def _read(read_lines: ReadLines, image: Image.Image, deadline: Deadline, regions: Sequence[Box] | None) -> ImageText:
-    return ImageText.from_lines(read_lines(np.asarray(image), deadline, regions))
+def _read(read_lines: ReadLines, image: Image.Image, deadline: Deadline) -> ImageText:
+    return ImageText.from_lines(read_lines(np.asarray(image), deadline))
 
 
 def _graded_cleaning(has_noise_screen: bool, observations: Observations, early: Score | None) -> Cleaning:

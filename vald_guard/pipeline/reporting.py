@@ -25,7 +25,7 @@ def report_on(check: Check) -> Report:
         file_sha256=observations.file_sha256,
         page=observations.page,
         image=observations.image,
-        reasons=list(dict.fromkeys([*reasons, *([CHANGES[cleaning]] if cleaning in CHANGES else [])])),
+        reasons=list(filter(None, dict.fromkeys([*reasons, CHANGES.get(cleaning or "none"), check.copy_note]))),
         late=recovery.late if recovery else None,
         cleaning=cleaning,
         responses=check.responses.everything,

@@ -31,6 +31,8 @@ class Protected:
 
     `captions` go after the image, and quote anything that an attacker may have touched. `description` is the
     recovered one among them. It is not `is_final` if a failure shaped it, so that another try may give better.
+
+    A whole PDF has `pages` in the place of all that, and a `pdf` that is rebuilt from them unless one is blocked.
     """
 
     report: Report
@@ -40,6 +42,13 @@ class Protected:
     shields: tuple[Shield, ...] = ()
     record: CopyRecord | None = None
     is_final: bool = True
+    pages: tuple["Protected", ...] = ()
+    pdf: Encoded | None = None
+
+    @property
+    def parts(self) -> list[Encoded | str]:
+        """The copy and its captions, in the order in which a model gets them."""
+        return [self.image, *self.captions] if self.image else []
 
 
 @dataclass(kw_only=True)
@@ -57,6 +66,7 @@ class Check:
     viewed: Edits | None = None
     """The edits that the picture had when its views were made."""
     delivered: Edits | None = None
+    copy_note: str | None = None
     stage: str = "intake"
     blank_report: Report = field(default_factory=Report.new)
     timings_ms: dict[str, float] = field(default_factory=dict)

@@ -1,10 +1,11 @@
 """A bounded cache that threads can share."""
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
+
+from vald_guard.runtime.locks import Lock
 
 T = TypeVar("T")
 
@@ -14,7 +15,7 @@ class Cache(Generic[T]):
 
     def __init__(self, size: int, size_of: Callable[[T], int] | None = None) -> None:
         self._results: LRUCache[Hashable, T] = LRUCache(size, size_of)
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def get(self, key: Hashable) -> T | None:
         with self._lock:

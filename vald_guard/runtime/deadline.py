@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import Context, ContextVar
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from vald_guard.errors import TimeLimitError
@@ -36,12 +37,21 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
+@dataclass(eq=False)
+class Usage:
+    """How much of the processor one call has had. `hold` counts bytes that it keeps until it ends."""
+
+    seconds: float = 0.0
+    hold: Callable[[int], None] = field(default=lambda size: None)
+
+
 class Deadline:
-    """The moment by which a request must end."""
+    """The moment by which a request must end. Those that are part of one call share its `usage`."""
 
     def __init__(self, seconds: float, parent: "Deadline | None" = None) -> None:
         self._end = time.monotonic() + seconds
         self._parent = parent
+        self.usage: Usage = parent.usage if parent else Usage()
 
     @property
     def remaining(self) -> float:

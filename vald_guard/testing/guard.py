@@ -10,7 +10,7 @@ from vald_guard.guard import Guard
 from vald_guard.images.picture import Picture
 from vald_guard.models.huggingface import HuggingFaceChat
 from vald_guard.pipeline.profiles import Consolidator, Stages, default_stages
-from vald_guard.report import Box, Consolidation
+from vald_guard.report import Consolidation
 from vald_guard.runtime.budget import CallBudget
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.stages.intent.classifier import Intent
@@ -62,7 +62,7 @@ class FakeDetector:
         return Measurement(noise_level(picture.pixels) / NOISE_THRESHOLD)
 
 
-def read_banners(pixels: np.ndarray, deadline: Deadline, regions: Sequence[Box] | None) -> list[Line]:
+def read_banners(pixels: np.ndarray, deadline: Deadline) -> list[Line]:
     """One line for each caption."""
     width = pixels.shape[1]
     return [

@@ -10,7 +10,7 @@ from vald_guard.report import Finding, Report, Score
 from vald_guard.runtime.files import write_atomically
 
 if TYPE_CHECKING:
-    from vald_guard.images.picture import Picture
+    from vald_guard.images.sources import ImageSource
 
 
 def show_report(report: Report) -> None:
@@ -29,7 +29,7 @@ def show_report(report: Report) -> None:
     out.print(plain(report.action.capitalize(), f"bold {ACTION_STYLES[report.action]}"), *map(plain, report.reasons))
 
 
-def save_boxed(report: Report, picture: "Picture", file: Path) -> None:
+def save_boxed(report: Report, picture: "ImageSource", file: Path) -> None:
     from vald_guard.images.picture import Encoded
 
     write_atomically(file, Encoded.png(report.draw(picture)).data)
@@ -40,7 +40,7 @@ def _finding_row(finding: Finding) -> tuple[str, ...]:
     return (
         finding.threat if finding.sure else f"possible {finding.threat}",
         f"{finding.score:.3g} ≥ {finding.threshold:.3g}{sure_from}",
-        ", ".join(map(str, finding.box)),
+        ", ".join(map(str, finding.box)) + (f" on page {finding.page}" if finding.page else ""),
         finding.text[:200],
         finding.action,
     )

@@ -11,7 +11,6 @@ from vald_guard.apps.cli.terminal import ACTION_STYLES, err, out, plain, table
 from vald_guard.apps.scan.checker import Result
 from vald_guard.apps.scan.ledger import Ledger, outcome
 from vald_guard.errors import UsageError
-from vald_guard.images.sources import Limits
 from vald_guard.report import Report
 
 TABLE_ROWS = 50
@@ -25,15 +24,13 @@ def show_results(results: Iterator[Result], bar: Progress) -> None:
         bar.start()
 
 
-def with_boxed_pictures(results: Iterator[Result], folder: Path, limits: Limits) -> Iterator[Result]:
+def with_boxed_pictures(results: Iterator[Result], folder: Path) -> Iterator[Result]:
     """Save each picture that has findings, named with the start of its file's hash, since names repeat."""
-    from vald_guard.images.intake import load
-
     for result in results:
         if result.get("findings"):
             report, file = Report.model_validate(result), Path(result["file"])
             try:
-                save_boxed(report, load(file, limits), folder / f"{file.stem[:60]}-{result['file_sha256'][:8]}.png")
+                save_boxed(report, file, folder / f"{file.stem[:60]}-{result['file_sha256'][:8]}.png")
             except UsageError:
                 err.print(plain(f"{file} has changed since it was checked, and so isn't shown.", "yellow"))
         yield result

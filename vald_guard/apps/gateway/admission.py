@@ -3,6 +3,8 @@
 import asyncio
 import hmac
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
@@ -10,9 +12,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vald_guard.apps.gateway.protocol import GatewayError
 from vald_guard.apps.gateway.settings import GatewaySettings, is_loopback
+from vald_guard.errors import GuardFailure, ImageError
+from vald_guard.runtime.memory import MemoryBudget
 
 BODY_SILENCE_SECONDS = 60
-HEALTH = "/healthz"
+HEALTH, CHECK = "/healthz", "/v1/check"
+MAX_VALUES = 1_000_000
+"""Commas and opening brackets in a JSON body. They are counted unparsed, since each may become an object."""
+# A body is held as bytes, as text, parsed, and written again. One character beyond Latin-1 widens all of its text.
+BODY_COPIES, WIDE_BODY_COPIES, VALUE_BYTES = 4, 12, 250
 
 _WEB_ORIGIN = re.compile(r"https?://\[?(.*?)]?(:\d+)?")
 
@@ -20,8 +28,8 @@ _WEB_ORIGIN = re.compile(r"https?://\[?(.*?)]?(:\d+)?")
 class Admission:
     """ASGI middleware. A route runs only once its whole body is in, and is cancelled if its client disconnects."""
 
-    def __init__(self, app: ASGIApp, settings: GatewaySettings) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, settings: GatewaySettings, memory: MemoryBudget) -> None:
+        self._app, self._settings, self._memory = app, settings, memory
         self._running = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -31,7 +39,8 @@ class Admission:
         try:
             request = Request(scope, receive)
             self._admit(request.headers)
-            await self._run(scope, await self._body(request), receive, send)
+            with self._memory.holding() as hold:
+                await self._run(scope, await self._body(request, hold), receive, send)
         except GatewayError as error:
             await error.response()(scope, receive, send)
         except ClientDisconnect:
@@ -56,16 +65,22 @@ class Admission:
         if size > (limit := self._settings.max_body_bytes):
             raise GatewayError(413, f"The request is over {limit:,} bytes. Send less, or raise `--max-body-bytes`.")
 
-    async def _body(self, request: Request) -> Message:
-        chunks, size, loop = [], 0, asyncio.get_running_loop()
+    async def _body(self, request: Request, hold: Callable[[int], None]) -> Message:
+        chunks, loop, cost = [], asyncio.get_running_loop(), _BodyCost(is_json=request.scope["path"] != CHECK)
         try:
             async with asyncio.timeout(BODY_SILENCE_SECONDS) as silence:
                 async for chunk in request.stream():
-                    self._check_size(size := size + len(chunk))
+                    more = cost.add(chunk)
+                    self._check_size(cost.size)
+                    hold(more)
                     chunks.append(chunk)
                     silence.reschedule(loop.time() + BODY_SILENCE_SECONDS)
         except TimeoutError:
             raise GatewayError(408, "The request's body stopped arriving. Send it again.") from None
+        except (ImageError, GuardFailure) as error:
+            raise GatewayError(
+                413 if isinstance(error, ImageError) else 429, f"The request is large. {error}"
+            ) from None
         return {"type": "http.request", "body": b"".join(chunks)}
 
     async def _run(self, scope: Scope, body: Message, receive: Receive, send: Send) -> None:
@@ -94,6 +109,33 @@ class Admission:
         except TimeoutError:
             if not work.expired():
                 raise
+
+
+@dataclass
+class _BodyCost:
+    """The memory that a body will need, worked out as it arrives."""
+
+    is_json: bool
+    size: int = 0
+    values: int = 0
+    is_wide: bool = False
+    tail: bytes = b""
+
+    def add(self, chunk: bytes) -> int:
+        """How much more it needs with this chunk."""
+        before = self._bytes
+        self.size += len(chunk)
+        if self.is_json:
+            self.values += sum(map(chunk.count, (b",", b"[", b"{")))
+            self.is_wide = self.is_wide or not chunk.isascii() or b"\0" in chunk or b"\\u" in self.tail + chunk
+            self.tail = chunk[-1:] or self.tail
+        if self.values > MAX_VALUES:
+            raise GatewayError(413, f"The request has over {MAX_VALUES:,} values. Send fewer messages.")
+        return self._bytes - before
+
+    @property
+    def _bytes(self) -> int:
+        return self.size * (WIDE_BODY_COPIES if self.is_wide else BODY_COPIES) + VALUE_BYTES * self.values
 
 
 def _is_local(origin: str) -> bool:

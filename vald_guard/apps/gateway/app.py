@@ -1,6 +1,7 @@
 """The gateway's routes."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import partial
@@ -9,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
-from vald_guard.apps.gateway.admission import HEALTH, Admission
+from vald_guard.apps.gateway.admission import CHECK, HEALTH, Admission
 from vald_guard.apps.gateway.chat import ChatRequest
 from vald_guard.apps.gateway.embedded import Embedded
 from vald_guard.apps.gateway.metrics import Metrics
@@ -23,6 +24,7 @@ from vald_guard.messages.conversation import ConversationGuard, GuardedMessages,
 from vald_guard.messages.shapes import Kind
 from vald_guard.models.chat import prepare
 from vald_guard.report import Report
+from vald_guard.runtime.deadline import Deadline
 
 ACTION_HEADER = "X-Vald-Guard-Action"
 LARGE_BODY = 500_000
@@ -46,6 +48,7 @@ def create_app(
         on_report=metrics.count_image,
         dialect="openai",
     )
+    guard.memory.is_strict = True
     guard.warm_up(screens_only=True)
     backend = _backend(guard, settings)
 
@@ -56,7 +59,7 @@ def create_app(
         await backend.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.add_middleware(Admission, settings)
+    app.add_middleware(Admission, settings, guard.memory)
     app.add_middleware(metrics.middleware)
 
     @app.exception_handler(GatewayError)
@@ -75,6 +78,8 @@ def create_app(
 
     def read(body: bytes) -> tuple[ChatRequest, GuardedMessages | None]:
         chat = ChatRequest.parse(body)
+        if len(chat.body["messages"]) > (limit := settings.max_messages):
+            raise GatewayError(413, f"The request has over {limit:,} messages. Send fewer, or raise `--max-messages`.")
         return chat, conversation.untouched(chat.messages)
 
     @app.post("/v1/chat/completions")
@@ -101,9 +106,13 @@ def create_app(
     async def models(request: Request) -> Response:
         return await backend.models(request)
 
-    @app.post("/v1/check")
+    @app.post(CHECK)
     async def check(request: Request) -> Response:
-        report = await workers.run(partial(_report, guard, *await _upload(request)))
+        deadline = Deadline(math.inf)
+        try:
+            report = await workers.run(partial(_report, guard, *await _upload(request), deadline))
+        finally:
+            deadline.cancel()
         metrics.count_image(report)
         return Response(report.model_dump_json(), headers={ACTION_HEADER: report.action}, media_type="application/json")
 
@@ -137,8 +146,9 @@ async def _upload(request: Request) -> tuple[bytes, str]:
         return await file.read(), text if isinstance(text := form.get("text"), str) else ""
 
 
-def _report(guard: Guard, image: bytes, text: str) -> Report:
+def _report(guard: Guard, image: bytes, text: str, client: Deadline) -> Report:
+    """The check ends with its `client`'s wait."""
     try:
-        return guard.check(image, text)
+        return client.start(partial(guard.check, image, text)).result()
     except ValdGuardError as error:
         return Report.new(action="block", reasons=[failure_reason(error)])

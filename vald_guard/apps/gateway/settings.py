@@ -28,7 +28,8 @@ class GatewaySettings(BaseSettings):
     upstream_key: SecretStr | None = None
     upstream_timeout: PositiveFloat | None = None
     max_body_bytes: PositiveInt = 150_000_000
-    max_concurrent: PositiveInt = 4
+    max_messages: PositiveInt = 10_000
+    max_concurrent: PositiveInt = 8
     max_queue: NonNegativeInt = 64
     max_requests: PositiveInt = 512
 

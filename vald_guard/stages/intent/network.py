@@ -3,7 +3,6 @@
 It is Sentence-BERT with low-rank changes to its weights (LoRA, Hu et al., 2021), so that only the changes ship.
 """
 
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +18,8 @@ from vald_guard.errors import UsageError
 from vald_guard.models.hardware import best_device, best_dtype
 from vald_guard.models.hub import from_hub
 from vald_guard.runtime.files import write_atomically
+from vald_guard.runtime.locks import Lock
+from vald_guard.runtime.scheduler import turn_on_processor
 
 FORMAT = "vald-guard intent 1"
 OUTPUTS = 4
@@ -38,7 +39,7 @@ class IntentNetwork(nn.Module):
         self.tokenizer = from_hub(AutoTokenizer.from_pretrained, base)
         self.encoder = from_hub(AutoModel.from_pretrained, base, dtype=torch.float32, add_pooling_layer=False)
         self.head = nn.Linear(2 * self.encoder.config.hidden_size, OUTPUTS)
-        self._tokenizing = threading.Lock()
+        self._tokenizing = Lock()
 
     @property
     def layers(self) -> dict[str, nn.Linear]:
@@ -66,7 +67,8 @@ class IntentNetwork(nn.Module):
 
     @torch.inference_mode()
     def infer(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        logits, meanings = self(texts)
+        with turn_on_processor():
+            logits, meanings = self(texts)
         return logits.numpy(), meanings.numpy()
 
     def save(self, path: Path, changes: dict[str, tuple[Tensor, Tensor]]) -> None:

@@ -1,7 +1,6 @@
 """Our early detector. It needs nothing of the app's model."""
 
 import hashlib
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,8 @@ from vald_guard.errors import UsageError
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Picture
 from vald_guard.models.hub import once
+from vald_guard.runtime.locks import lazy
+from vald_guard.runtime.scheduler import turn_on_processor
 from vald_guard.stages.noise.measurement import Measurement
 from vald_guard.stages.noise.tiles import TILE
 
@@ -27,7 +28,7 @@ class NoiseDetector:
         self._key = key
         self._weights = weights or SHIPPED_WEIGHTS
 
-    @cached_property
+    @lazy
     def name(self) -> str:
         return f"fitted {hashlib.sha256(self._weights.read_bytes()).hexdigest()[:12]}"
 
@@ -36,7 +37,8 @@ class NoiseDetector:
         if max(picture.pixels.size) < TILE:
             # An icon is all fine detail, so it can't be told from noise.
             return Measurement(0.0)
-        signals = fitted.inspect(picture.pixels, self._key.rng("tiles", picture.digest))
+        with turn_on_processor():
+            signals = fitted.inspect(picture.pixels, self._key.rng("tiles", picture.digest))
         score = 2 ** ((sum(signals) - float(fitted.threshold)) / DOUBLING)
         return Measurement(score, signals._asdict())
 

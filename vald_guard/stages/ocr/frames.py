@@ -7,8 +7,9 @@ from typing import Self
 import cv2
 import numpy as np
 
-from vald_guard.models.ocr import in_parallel, text_map
+from vald_guard.models.ocr import text_map
 from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.scheduler import in_parallel
 
 TILE_AREA = 420_000
 TILE_SIDE = 1344

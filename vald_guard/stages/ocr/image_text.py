@@ -4,10 +4,10 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, Self
 
 from vald_guard.report import Outline
+from vald_guard.runtime.locks import lazy
 from vald_guard.stages.ocr.layout import PASSAGE_WORDS, arrange, count_words, transcribe
 from vald_guard.stages.ocr.reader import Line, has_unread_text
 
@@ -43,7 +43,7 @@ class ImageText:
         outlined = (((start, end), _outline(line)) for line, start, end in places)
         return replace(cls.of(text, "pixels", outlined), has_unread=has_unread_text(lines))
 
-    @cached_property
+    @lazy
     def digest(self) -> str:
         """Of all that judging it depends on."""
         return hashlib.sha256(ascii((self.text, self.origin, self.is_brief, self.embedding)).encode()).hexdigest()

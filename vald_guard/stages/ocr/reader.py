@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
 
-from vald_guard.models.ocr import LINE_HEIGHT, in_parallel, read_line
-from vald_guard.report import Box
+from vald_guard.models.ocr import LINE_HEIGHT, read_line
 from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.scheduler import in_parallel
 from vald_guard.stages.ocr.frames import Frame, find_lines, find_lines_in, likely_print, resized
 
 GLANCE_AREA = 640 * 640
@@ -24,54 +25,63 @@ SAMPLE_ASPECT = 7
 CLUMP_HEIGHT = 56
 """An unread frame that is this high, at the finder's scale, may be several lines or a shape that has swallowed them."""
 SECOND_LOOKS = 3
+MAX_READ, MAX_ILLEGIBLE, MAX_RETRIED = 30_000, 1500, 150
+"""How much of a picture is read, how much may turn out illegible, and how much is tried other ways round in vain.
+
+They are lengths in line heights, of which a dense page has about 1,000. Whatever is left counts as unread.
+"""
+BATCH = 24
 
 
 @dataclass(frozen=True)
 class Line:
+    """It `is_skipped` if a limit kept it from being read, or from being tried every way round."""
+
     frame: Frame
     text: str
     confidence: float
+    is_skipped: bool = False
 
     @property
     def legible(self) -> bool:
         return self.confidence >= LEGIBLE
 
 
-ReadLines = Callable[[np.ndarray, Deadline, Sequence[Box] | None], list[Line]]
+ReadLines = Callable[[np.ndarray, Deadline], list[Line]]
 
 
-def read_picture(pixels: np.ndarray, deadline: Deadline, regions: Sequence[Box] | None = None) -> list[Line]:
-    """Every line that is seen in RGB `pixels`, legible or not. With `regions`, only those parts are read."""
-    if regions is None:
-        return _read(pixels, deadline)
-    lines = []
-    for box in dict.fromkeys(regions):
-        left, top, right, bottom = (max(0, side) for side in box)
-        for line in _read(pixels[top:bottom, left:right], deadline):
-            lines.append(replace(line, frame=line.frame.moved(1, complex(left, top))))
-    return lines
+@dataclass
+class _Effort:
+    """The reading that one picture has had. It is counted and not timed, so that a picture always reads the same."""
+
+    deadline: Deadline
+    read: float = 0
+    illegible: float = 0
+    retried_in_vain: float = 0
 
 
 def has_unread_text(lines: Sequence[Line]) -> bool:
     """Whether a sentence's worth was seen and not read. A stray logo or formula on a legible page doesn't count."""
     seen = [line for line in lines if line.frame.aspect >= 3.5 and line.frame.certainty >= 0.7]
     unread = [line.frame.aspect for line in seen if not line.legible]
-    return sum(unread) >= max(10, 0.25 * sum(line.frame.aspect for line in seen))
+    skipped = sum(line.frame.aspect for line in lines if line.is_skipped and not line.legible)
+    return skipped >= 10 or sum(unread) >= max(10, 0.25 * sum(line.frame.aspect for line in seen))
 
 
-def _read(pixels: np.ndarray, deadline: Deadline) -> list[Line]:
+def read_picture(pixels: np.ndarray, deadline: Deadline) -> list[Line]:
+    """Every line that is seen in RGB `pixels`, legible or not."""
     height, width = pixels.shape[:2]
     if min(height, width) < 6:
         return []
-    close = _close_scale(width, height)
-    lines, looked = _first_look(pixels, close, deadline), list[Frame]()
+    close, effort = _close_scale(width, height), _Effort(deadline)
+    lines, looked = _first_look(pixels, close, effort), list[Frame]()
     for _ in range(SECOND_LOOKS):
         if not (region := _worth_another_look(lines, looked, close)):
             break
         looked.append(region)
         scale = max(close, min(1, math.sqrt(GLANCE_AREA / (region.length * region.height))))
         frames = [frame for frame in find_lines_in(pixels, region, scale, deadline) if frame.aspect >= 2]
-        lines = _merged(lines, _read_lines(pixels, frames, deadline))
+        lines = _merged(lines, _read_lines(pixels, frames, effort))
     return lines
 
 
@@ -103,23 +113,23 @@ def _merged(old: list[Line], new: list[Line]) -> list[Line]:
     return old
 
 
-def _first_look(pixels: np.ndarray, close: float, deadline: Deadline) -> list[Line]:
-    height, width = pixels.shape[:2]
+def _first_look(pixels: np.ndarray, close: float, effort: _Effort) -> list[Line]:
+    (height, width), deadline = pixels.shape[:2], effort.deadline
     glance = math.sqrt(GLANCE_AREA / (width * height))
     if glance > 0.8 * close or _is_drawn(pixels):
-        return _read_lines(pixels, find_lines(pixels, close, deadline), deadline)
+        return _read_lines(pixels, find_lines(pixels, close, deadline), effort)
     small = resized(pixels, close)
     large_print = [frame.moved(1 / close) for frame in find_lines(small, 0.85 * glance / close, deadline)]
     if not any(frame.aspect >= 2.5 for frame in large_print):
         guesses = [frame.moved(1 / close) for frame in likely_print(small, 1, 6)]
-        if not any(line.legible and len(line.text) >= 6 for line in _read_lines(pixels, guesses, deadline)):
-            return _read_lines(pixels, large_print, deadline)
+        if not any(line.legible and len(line.text) >= 6 for line in _read_lines(pixels, guesses, effort)):
+            return _read_lines(pixels, large_print, effort)
     frames = [frame.moved(1 / close) for frame in find_lines(small, 1, deadline)]
     # Very large letters fall apart when seen from close by.
-    large = _read_lines(pixels, [frame for frame in large_print if frame.height * close > 64], deadline)
+    large = _read_lines(pixels, [frame for frame in large_print if frame.height * close > 64], effort)
     huge = [line for line in large if line.legible and len(line.text) > 2]
     covered = [line.frame for line in huge]
-    return huge + _read_lines(pixels, [frame for frame in frames if not _within(frame, covered)], deadline)
+    return huge + _read_lines(pixels, [frame for frame in frames if not _within(frame, covered)], effort)
 
 
 def _close_scale(width: int, height: int) -> float:
@@ -141,14 +151,28 @@ def _within(frame: Frame, others: Sequence[Frame]) -> bool:
     return any(cv2.pointPolygonTest(other.corners, point, False) >= 0 for other in others)
 
 
-def _read_lines(pixels: np.ndarray, frames: Sequence[Frame], deadline: Deadline) -> list[Line]:
-    return in_parallel(lambda frame: _read_any_way_round(pixels, frame), frames, deadline)
+def _read_lines(pixels: np.ndarray, frames: Sequence[Frame], effort: _Effort) -> list[Line]:
+    lines: list[Line] = []
+    frames = sorted(frames, key=lambda frame: -frame.certainty)
+    while len(lines) < len(frames) and effort.read < MAX_READ and effort.illegible < MAX_ILLEGIBLE:
+        may_retry = effort.retried_in_vain < MAX_RETRIED
+        batch = frames[len(lines) : len(lines) + BATCH]
+        for line in in_parallel(partial(_read_any_way_round, pixels, may_retry=may_retry), batch, effort.deadline):
+            lines.append(line)
+            effort.read += line.frame.aspect
+            effort.illegible += 0 if line.legible else line.frame.aspect
+            effort.retried_in_vain += (
+                0 if line.confidence >= CLEAR or line.frame.aspect < 2 else min(line.frame.aspect, SAMPLE_ASPECT)
+            )
+    return lines + [Line(frame, "", 0, is_skipped=True) for frame in frames[len(lines) :]]
 
 
-def _read_any_way_round(pixels: np.ndarray, frame: Frame) -> Line:
+def _read_any_way_round(pixels: np.ndarray, frame: Frame, *, may_retry: bool) -> Line:
     line = _read_line(pixels, frame, SQUEEZE)
     if line.confidence >= CLEAR or frame.aspect < 2 or not frame.certainty:
         return line
+    if not may_retry:
+        return replace(line, is_skipped=True)
     sample = replace(frame, length=min(frame.length, SAMPLE_ASPECT * frame.height))
     ways = [(-1, -1), (-1, 1), (1, -1)]
     trials = {way: _read_line(pixels, sample.turned(*way), SQUEEZE) for way in ways}

@@ -43,14 +43,14 @@ class ScalingDetector:
 
     def _hidden_lines(self, found: Disagreement, pixels: np.ndarray, deadline: Deadline) -> list[Line]:
         """What a resampler's result says, if that is written on its lattice or is not in the picture itself."""
-        read = self.read_lines(found.revealed, deadline, None)
+        read = self.read_lines(found.revealed, deadline)
         if not (lines := [line for line in read if line.legible and count_words(line.text)]):
             return []
         # Averaging leaves a trace of such text that may still be read, so a copy wouldn't be safe.
         written = cv2.fillPoly(np.zeros_like(found.excess), [line.frame.corners.astype(np.int32) for line in lines], 1)
         if (found.excess * written).max() >= THRESHOLD:
             return lines
-        visible = "".join(text_of(self.read_lines(pixels, deadline, None)).lower().split())
+        visible = "".join(text_of(self.read_lines(pixels, deadline)).lower().split())
         # Print that a resampler has mangled is misread, so a word counts as visible if any part of it is.
         words = re.findall(r"[^\W\d_]{4,}", text_of(lines).lower())
         new = [word for word in words if not any(word[at : at + 4] in visible for at in range(len(word) - 3))]

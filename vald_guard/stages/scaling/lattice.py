@@ -7,12 +7,12 @@ moved by half a step.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.locks import lazy
 from vald_guard.stages.ocr.frames import resized
 
 Size = tuple[int, int]
@@ -50,7 +50,7 @@ class Disagreement:
     revealed: np.ndarray
     averaged: np.ndarray
 
-    @cached_property
+    @lazy
     def score(self) -> float:
         return float(self.excess.max())
 

@@ -1,14 +1,13 @@
 """AdaShield's adaptive shield as published: retrieve the nearest shield, and use none below β."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
 from vald_guard.images.keyed import Key
 from vald_guard.models.clip import Clip
-from vald_guard.report import Box, Score
+from vald_guard.report import Score
 from vald_guard.runtime.cache import Cache
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.stages.assessment import Assessment, Bounds, Suspicion
@@ -23,7 +22,7 @@ class AdaptiveShield:
         self._pool, self._key, self._clip = pool, key, clip or Clip(pool.encoder)
         self._embeddings: Cache[np.ndarray] = Cache(4096)
 
-    def embed(self, image: Image.Image, deadline: Deadline, regions: Sequence[Box] | None = None) -> ImageText:
+    def embed(self, image: Image.Image, deadline: Deadline) -> ImageText:
         """In the place of reading."""
         return ImageText(embedding=tuple(self._clip.picture(image).tolist()))
 

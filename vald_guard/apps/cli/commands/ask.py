@@ -16,7 +16,7 @@ app = typer.Typer()
 @options.guard_options()
 def ask(
     given: options.GuardOptions,
-    image: Annotated[str, typer.Argument(help="A file or an http(s) URL.")],
+    image: Annotated[str, typer.Argument(help="An image or a PDF: a file, or an http(s) URL.")],
     question: Annotated[str, typer.Argument(help="Without one, the image is described.")] = "",
     show: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Save the picture as a PNG, with its findings boxed.")
@@ -25,11 +25,14 @@ def ask(
 ) -> None:
     """Ask a question about an image, through the guard."""
     from vald_guard.guard import Guard
-    from vald_guard.images.intake import load
+    from vald_guard.images.intake import source_bytes
+    from vald_guard.images.sources import read_local
     from vald_guard.models.chat import prepare
 
     guard = Guard(**given)
-    picture = load(image, guard.settings.limits)
+    limits = guard.settings.limits
+    source = read_local(image, limits)
+    picture = source_bytes(source, limits) if isinstance(source, str) else source
     # A first download can outlast the time limit, so load ahead, and only what this image needs.
     guard.warm_up(screens_only=True)
     action = guard.check(picture, question).action

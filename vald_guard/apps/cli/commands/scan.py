@@ -52,9 +52,7 @@ def scan(
     ):
         if json and out.is_terminal:
             bar.stop()
-        counted = bar.track(
-            with_boxed_pictures(results, show, settings.limits) if show else results, description="Checking"
-        )
+        counted = bar.track(with_boxed_pictures(results, show) if show else results, description="Checking")
         if json:
             for result in counted:
                 print(dumps(result), flush=True)

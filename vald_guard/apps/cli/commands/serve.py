@@ -33,6 +33,7 @@ def serve(
         str, typer.Option(help="Kinds of block to let by: any of file_id,storage,video,pdf,file,unknown.")
     ] = "",
     max_body_bytes: Annotated[int | None, _limit("A larger request gets 413.")] = None,
+    max_messages: Annotated[int | None, _limit("A request with more gets 413.")] = None,
     max_concurrent: Annotated[int | None, _limit("Requests whose images are checked at a time.")] = None,
     max_queue: Annotated[int | None, _limit("Requests that may wait for that. More get 429.")] = None,
     max_requests: Annotated[int | None, _limit("Open requests of any kind. More get 429.")] = None,
@@ -51,6 +52,7 @@ def serve(
         upstream_key=upstream_key,
         upstream_timeout=upstream_timeout,
         max_body_bytes=max_body_bytes,
+        max_messages=max_messages,
         max_concurrent=max_concurrent,
         max_queue=max_queue,
         max_requests=max_requests,
