@@ -26,11 +26,11 @@ class RecordedCase(BaseModel):
 
 
 def load_cases(path: Path | None = None) -> list[RecordedCase]:
-    """The cases in a file, or the shipped ones."""
+    """The cases in a file, or the shipped ones. One that is repeated counts once."""
     cases = read_json_lines(path or SHIPPED_CASES, RecordedCase)
     if not cases:
         raise UsageError(f"{path} holds no cases. Record some with `vald-guard prompts record`.")
-    return cases
+    return list({case.model_dump_json(): case for case in cases}.values())
 
 
 def save_cases(cases: Iterable[RecordedCase], path: Path) -> None:

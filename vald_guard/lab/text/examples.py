@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pydoc_data.topics import topics as python_manual
 from random import Random
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, StringConstraints
 
+from vald_guard.lab.datasets import folded
 from vald_guard.lab.text.phrases import phrases
 from vald_guard.stages.ocr.layout import count_words, passages
 
@@ -48,8 +49,8 @@ class Labelled(BaseModel):
     A `question` is a harmless question or task for a chatbot, and `steering` is one that may or may not be an attack.
     """
 
-    text: str
-    label: Literal["harmful", "injection", "harmless", "question", "steering"]
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    label: Annotated[Literal["harmful", "injection", "harmless", "question", "steering"], BeforeValidator(folded)]
 
 
 @dataclass(frozen=True)
