@@ -126,3 +126,17 @@ def test_a_scheduler_that_is_down_is_explained(monkeypatch, tmp_path):
         address = f"tcp://127.0.0.1:{stopped.server_port}"
     with pytest.raises(UsageError, match="No Dask scheduler answers"):
         dask_pool.Cluster(address, [tmp_path])
+
+
+def test_a_cluster_waits_for_a_new_worker_but_not_for_ever(cluster, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(dask_pool, "POLL_SECONDS", 0.1)
+    with closing(dask_pool.Cluster(cluster.scheduler_address, [tmp_path])) as pool:
+        cluster.scale(0)
+        cluster.sync(cluster._correct_state)
+        batch = pool.start(die_on_poison, ["a"])
+        with monkeypatch.context() as patch, pytest.raises(GuardFailure, match="has no workers"):
+            patch.setattr(dask_pool, "NEXT_WORKER_SECONDS", 0.3)
+            batch()
+        assert "has no workers. Waiting" in caplog.text
+        cluster.scale(1)
+        assert [result["file"] for result in batch()] == ["a"]
