@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from itertools import islice
+from os.path import exists, isdir, isfile  # `Path`'s methods raise for a link into a folder that may not be entered.
 from pathlib import Path
 
 from vald_guard.images.formats import SIGNATURE_BYTES, is_image
@@ -15,7 +16,7 @@ SORTED_AT_ONCE = 50_000
 
 def image_files(folder: Path) -> Iterator[Path]:
     """Every image under `folder`, in a fixed order."""
-    return (path for path in walk(folder) if holds_image(path) and path.is_file())
+    return (path for path in walk(folder) if holds_image(path) and isfile(path))  # noqa: PTH113
 
 
 def holds_image(path: Path) -> bool:
@@ -37,9 +38,10 @@ def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
         with os.scandir(folder) as entries:
             while names := sorted(entry.name for entry in islice(entries, SORTED_AT_ONCE)):
                 for path in (folder / name for name in names if not name.startswith((".", "__MACOSX"))):
-                    if path.is_dir():
+                    if isdir(path):  # noqa: PTH112
                         yield from walk(path, (*_above, real))
-                    elif path.is_file() or not path.exists():  # A broken link, but no pipe: reading one would hang.
+                    # A link that leads nowhere is given too, but no pipe: reading one would hang.
+                    elif isfile(path) or not exists(path):  # noqa: PTH110, PTH113
                         yield path
     except OSError:
         yield folder

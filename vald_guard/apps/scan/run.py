@@ -1,4 +1,4 @@
-"""A scan: from paths to one result per image, in the order found."""
+"""A scan: from paths to one result per image or PDF, in the order found."""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -26,11 +26,11 @@ UNREADABLE_SUFFIXES = {".svg", ".svgz", ".jxl", ".jp2", ".psd", ".eps", ".tga", 
 def scan(
     paths: list[Path], checker: Checker, ledger: Ledger, *, workers: int | None = None, scheduler: str | None = None
 ) -> Generator[Result, None, None]:
-    """Check each image that has no result in the ledger yet, and add its result there."""
-    files = filter(ledger.claim, map(str, _images(paths)))
+    """Check each file that has no result in the ledger yet, and add its result there."""
+    files = filter(ledger.claim, map(str, _files(paths, checker.settings.limits.max_bytes)))
     first = list(islice(files, 256 * FILES_PER_WORKER))
     if not first and not ledger.earlier:
-        raise UsageError(f"{paths[0]} holds no images. Name files, or a folder that has some.")
+        raise UsageError(f"{paths[0]} holds no images or PDFs. Name files, or a folder that has some.")
     if not first:
         return
     with closing(_pool(paths, len(first), workers, scheduler)) as pool:
@@ -66,12 +66,24 @@ def _check_alone(file: str, checker: Checker, pool: WorkerPool) -> Result:
     return {"file": file, "error": "The file crashed its worker, or took all of its memory. Save it again."}
 
 
-def _images(paths: Iterable[Path]) -> Iterator[Path]:
+def _files(paths: Iterable[Path], max_bytes: int) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
-            yield from (file for file in walk(path) if file.suffix.lower() in UNREADABLE_SUFFIXES or holds_image(file))
+            yield from (file for file in walk(path) if _needs_check(file, max_bytes))
         else:
             yield path
+
+
+def _needs_check(file: Path, max_bytes: int) -> bool:
+    if file.suffix.lower() in {".pdf", *UNREADABLE_SUFFIXES} or holds_image(file):
+        return True
+    from vald_guard.images.pdf import is_pdf  # Slow to import, and a folder of images never needs it.
+
+    try:
+        with file.open("rb") as opened:
+            return is_pdf(opened.read(min(max_bytes, file.stat().st_size)))  # A PDF's header may be anywhere.
+    except OSError:
+        return True
 
 
 def _pool(paths: list[Path], files: int, workers: int | None, scheduler: str | None) -> WorkerPool:
