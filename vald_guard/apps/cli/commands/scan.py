@@ -1,6 +1,7 @@
 """`vald-guard scan`."""
 
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from json import dumps
 from pathlib import Path
@@ -33,10 +34,10 @@ def scan(
     ] = None,
     json: options.JsonOption = False,
 ) -> None:
-    """Check files and folders of images. Exits with 0 if all pass, and 1 if any doesn't."""
+    """Check images, PDFs and folders of them. Exits with 0 if all pass, and 1 if any doesn't."""
     from vald_guard.apps.cli.scan_tables import show_results, summary, with_boxed_pictures
     from vald_guard.apps.scan import run
-    from vald_guard.apps.scan.checker import Checker
+    from vald_guard.apps.scan.checker import Checker, Result
     from vald_guard.apps.scan.ledger import open_ledger, outcome
 
     if missing := [path for path in paths if not path.exists()]:
@@ -45,6 +46,18 @@ def scan(
         raise UsageError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
     settings = load_settings(**given)
     checker, started = Checker.here(settings, text), time.perf_counter()
+    failures: list[Exception] = []
+
+    def until_failure(results: Iterator[Result]) -> Iterator[Result]:
+        """A failure waits until the results before it are printed, since a table holds some back."""
+        try:
+            for result in results:
+                yield result
+                if show:
+                    list(with_boxed_pictures(iter([result]), show, settings.limits))
+        except Exception as error:
+            failures.append(error)
+
     with (
         open_ledger(output) as ledger,
         closing(run.scan(paths, checker, ledger, workers=workers, scheduler=scheduler)) as results,
@@ -52,13 +65,13 @@ def scan(
     ):
         if json and out.is_terminal:
             bar.stop()
-        counted = bar.track(
-            with_boxed_pictures(results, show, settings.limits) if show else results, description="Checking"
-        )
+        counted = bar.track(until_failure(results), description="Checking")
         if json:
             for result in counted:
                 print(dumps(result), flush=True)
         else:
             show_results((result for result in counted if not output or outcome(result) != "pass"), bar)
+        if failures:
+            raise failures[0]
     err.print(plain(summary(ledger, time.perf_counter() - started)), soft_wrap=True)
     raise typer.Exit(0 if ledger.outcomes.keys() == {"pass"} else 1)
