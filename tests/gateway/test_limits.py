@@ -11,9 +11,12 @@ import pytest
 
 from tests.gateway.conftest import until
 from tests.gateway.upstreams import WAIT, chat, event, is_hung_up_on
+from tests.integrations.blocks import pdf
 from vald_guard import UsageError
 from vald_guard.apps.gateway.settings import GatewaySettings
-from vald_guard.testing import attacked_image, clean_image
+from vald_guard.runtime.deadline import CURRENT
+from vald_guard.testing import FakeGuard, attacked_image, clean_image
+from vald_guard.testing.samples import HARMFUL_TEXT
 
 
 @contextmanager
@@ -140,3 +143,45 @@ def test_keys_that_end_in_a_line_break_work(start, upstream, monkeypatch):
     monkeypatch.setenv("VALD_GUARD_UPSTREAM_KEY", "up\r\n")
     assert start().post(chat(), headers={"Authorization": "Bearer door"}).is_success
     assert upstream.requests[0].headers["Authorization"] == "Bearer up"
+
+
+@pytest.mark.parametrize(("count", "cause"), [(11, "--max-messages"), (1_000_000, "1,000,000 values")])
+def test_too_many_messages_are_refused(start, upstream, count, cause):
+    gateway, empty = start(max_messages=10), {"role": "user"}
+    response = gateway.post({"messages": [empty] * count})
+    assert (response.status_code, upstream.requests) == (413, []) and cause in response.text
+    assert gateway.post(chat() | {"messages": chat()["messages"] * 10}).is_success
+
+
+def test_bodies_are_admitted_by_the_memory_that_they_need(start):
+    guard = FakeGuard(max_memory=6_000_000)
+    gateway, released = start(guard), stall_images(guard)
+    large = {"padding": "a" * 1_000_000}
+    assert gateway.post(chat() | {"padding": "😀" + large["padding"]}).status_code == 413
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(gateway.post, chat(clean_image()) | large)
+        gateway.wait_for_metric("vald_guard_image_jobs 1")
+        assert (gateway.post(chat() | large).status_code, gateway.post(chat()).status_code) == (429, 200)
+        released.set()
+    assert first.result().is_success and gateway.post(chat() | large).is_success
+
+
+def test_a_check_stops_when_its_client_leaves(gateway, guard):
+    deadlines = SimpleQueue()
+
+    def measure(picture):
+        deadlines.put(deadline := CURRENT.get())
+        until(lambda: not deadline.remaining)
+
+    guard.stages.early.measure, file = measure, clean_image()
+    with socket.create_connection(("127.0.0.1", gateway.http.base_url.port)) as connection:
+        connection.sendall(b"POST /v1/check HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s" % (len(file), file))
+        deadline = deadlines.get(timeout=WAIT)
+        assert deadline.remaining > 100
+    until(lambda: not deadline.remaining)
+    gateway.wait_for_metric("vald_guard_image_jobs 0")
+
+
+def test_a_check_takes_a_pdf(gateway):
+    report = gateway.http.post("/v1/check", files={"file": pdf("Hello", HARMFUL_TEXT)}).json()
+    assert (report["action"], [page["action"] for page in report["pages"]]) == ("block", ["pass", "block"])
