@@ -41,7 +41,11 @@ Result = TypeVar("Result")
 
 @once
 def _network(task: str) -> Any:
+    # Only the variable, set before the import, stops the uploader and the device id. Windows heeds only the call.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
 
     package = find_spec("rapidocr")
     path = Path(package.origin or "").parent / "models" / f"PP-OCRv6_{task}_small.onnx" if package else None
