@@ -18,7 +18,7 @@ from vald_guard.integrations.run_policy import run_policy
 from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnReport
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.verdicts import KEY
-from vald_guard.models.chat import unbound
+from vald_guard.models.routes import Router
 from vald_guard.settings import OnAttack, Policy
 
 Reply = TypeVar("Reply", bound=BaseMessage)
@@ -41,14 +41,13 @@ class GuardedChatModel(BaseChatModel):
     on_report: OnReport | None = Field(default=None, exclude=True)
 
     _conversation: ConversationGuard = PrivateAttr()
-    _bare: BaseChatModel = PrivateAttr()
-    """`model` without its tools, which is what the views are put to."""
+    _router: Router = PrivateAttr(default_factory=Router)
 
     @model_validator(mode="after")
     def _set_up(self) -> Self:
         # Pydantic validates a model again whenever a chain takes it in.
         if not hasattr(self, "_conversation"):
-            self._bare = unbound(self.model)
+            self._router.default(self.model)  # A chain is refused now, not at the first call.
             self._conversation = ConversationGuard(
                 self.guard,
                 policy=self.policy,
@@ -61,27 +60,27 @@ class GuardedChatModel(BaseChatModel):
         return self
 
     def invoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
-        guarded = self._protect(input, config)
+        guarded = self._protect(input, config, kwargs)
         return _reported(self._answerer(guarded).invoke(guarded.messages, self._config(config), **kwargs), guarded)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AIMessage:
-        guarded = await self._aprotect(input, config)
+        guarded = await self._aprotect(input, config, kwargs)
         reply = await self._answerer(guarded).ainvoke(guarded.messages, self._config(config), **kwargs)
         return _reported(reply, guarded)
 
     def stream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Iterator[AIMessageChunk]:
-        guarded = self._protect(input, config)
+        guarded = self._protect(input, config, kwargs)
         for index, chunk in enumerate(self._answerer(guarded).stream(guarded.messages, self._config(config), **kwargs)):
             yield chunk if index else _reported(chunk, guarded)
 
     async def astream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessageChunk]:
-        guarded, is_first = await self._aprotect(input, config), True
+        guarded, is_first = await self._aprotect(input, config, kwargs), True
         async for chunk in self._answerer(guarded).astream(guarded.messages, self._config(config), **kwargs):
             yield _reported(chunk, guarded) if is_first else chunk
             is_first = False
@@ -115,16 +114,16 @@ class GuardedChatModel(BaseChatModel):
         return RunnableLambda(lambda given: rest(self._protect(given)), afunc=arest, name=self.get_name())
 
     def get_token_ids(self, text: str) -> list[int]:
-        return self._bare.get_token_ids(text)
+        return self._router.addressed(self.model).get_token_ids(text)
 
     def get_num_tokens_from_messages(self, messages: list[BaseMessage], tools: Sequence[Any] | None = None) -> int:
-        return self._bare.get_num_tokens_from_messages(messages, tools)
+        return self._router.addressed(self.model).get_num_tokens_from_messages(messages, tools)
 
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         """Reached only through `generate`, which has already told the callbacks of the run."""
-        guarded = self._protect(messages)
+        guarded = self._protect(messages, None, kwargs)
         reply = self._answerer(guarded).invoke(guarded.messages, {"callbacks": []}, stop=stop, **kwargs)
         return ChatResult(generations=[ChatGeneration(message=_reported(reply, guarded))])
 
@@ -135,17 +134,23 @@ class GuardedChatModel(BaseChatModel):
     @property
     def _identifying_params(self) -> dict[str, Any]:
         return {
-            "model": self._bare._get_llm_string(),
+            "model": default._get_llm_string() if (default := self._default) else None,
             "on_attack": self.on_attack,
             "policy": repr(self.policy),
             "mode": self.mode,
         }
 
     def _resolve_model_profile(self) -> ModelProfile | None:
-        return unbound(self.model).profile
+        return default.profile if (default := self._default) else None
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
-        return LangSmithParams(ls_model_name=self._bare.get_name()) | self._bare._get_ls_params(stop, **kwargs)
+        if not (default := self._default):
+            return super()._get_ls_params(stop, **kwargs)
+        return LangSmithParams(ls_model_name=default.get_name()) | default._get_ls_params(stop, **kwargs)
+
+    @property
+    def _default(self) -> BaseChatModel | None:
+        return self._router.default(self.model)
 
     @property
     def _inner(self) -> Any:
@@ -155,13 +160,17 @@ class GuardedChatModel(BaseChatModel):
     def _answerer(self, guarded: GuardedMessages) -> Any:
         return Refusal(text=guarded.refusal) if guarded.refusal else self.model
 
-    def _protect(self, given: LanguageModelInput, config: RunnableConfig | None = None) -> GuardedMessages:
-        return self._conversation.protect(self._convert_input(given).to_messages(), self._bare, run_policy(config))
+    def _protect(
+        self, given: LanguageModelInput, config: RunnableConfig | None = None, options: dict[str, Any] | None = None
+    ) -> GuardedMessages:
+        model = self._router.addressed(self.model, config, options)
+        return self._conversation.protect(self._convert_input(given).to_messages(), model, run_policy(config))
 
-    async def _aprotect(self, given: LanguageModelInput, config: RunnableConfig | None = None) -> GuardedMessages:
-        return await self._conversation.aprotect(
-            self._convert_input(given).to_messages(), self._bare, run_policy(config)
-        )
+    async def _aprotect(
+        self, given: LanguageModelInput, config: RunnableConfig | None = None, options: dict[str, Any] | None = None
+    ) -> GuardedMessages:
+        model = self._router.addressed(self.model, config, options)
+        return await self._conversation.aprotect(self._convert_input(given).to_messages(), model, run_policy(config))
 
     def _config(self, config: RunnableConfig | None) -> RunnableConfig | None:
         if not (self.callbacks or self.tags or self.metadata):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import MessagesState
@@ -16,7 +17,8 @@ from vald_guard.integrations.run_policy import run_policy
 from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnReport
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.verdicts import KEY, Verdict, enforced_action
-from vald_guard.models.chat import chat_model, unbound
+from vald_guard.models.chat import chat_model
+from vald_guard.models.routes import Router
 from vald_guard.report import Action
 from vald_guard.settings import OnAttack, Policy
 
@@ -46,8 +48,8 @@ def guard_node(
     `messages`: route on `guard_action` to end it there.
 
     `model` is the chat model that the messages are for, or its name. It is asked about the views, without its tools,
-    if the guard has no model of its own. Without it, no flagged image is ever cleared. The other options are the
-    middleware's.
+    if the guard has no model of its own. Without it, no flagged image is ever cleared. A configurable model is
+    chosen by the run's config. The other options are the middleware's.
     """
     conversation = ConversationGuard(
         guard,
@@ -58,7 +60,13 @@ def guard_node(
         on_report=on_report,
         signs=True,
     )
-    bare = None if model is None else unbound(chat_model(model, conversation.guard.settings))
+    router = Router()
+    target = model if isinstance(model, Runnable | None) else chat_model(model, conversation.guard.settings)
+    if target is not None:
+        router.default(target)  # A chain is refused now, not at the first run.
+
+    def addressed(config: RunnableConfig) -> BaseChatModel | None:
+        return None if target is None else router.addressed(target, config)
 
     def update(
         given: list[BaseMessage], guarded: GuardedMessages, refusals: list[AIMessage], config: RunnableConfig
@@ -69,12 +77,12 @@ def guard_node(
         return {**{key: _replacing(key, whole, config) for key, whole in changes.items()}, KEY: guarded.verdict}
 
     def protect(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        guarded = conversation.protect(given := _messages(state), bare, run_policy(config))
+        guarded = conversation.protect(given := _messages(state), addressed(config), run_policy(config))
         refusals = [Refusal(text=guarded.refusal).invoke([])] if guarded.refusal else []
         return update(given, guarded, refusals, config)
 
     async def aprotect(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        guarded = await conversation.aprotect(given := _messages(state), bare, run_policy(config))
+        guarded = await conversation.aprotect(given := _messages(state), addressed(config), run_policy(config))
         refusals = [await Refusal(text=guarded.refusal).ainvoke([])] if guarded.refusal else []
         return update(given, guarded, refusals, config)
 

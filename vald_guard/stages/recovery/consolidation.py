@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from langchain_core.language_models import BaseChatModel
 
 from vald_guard.errors import GuardFailure, ModelError
-from vald_guard.models.chat import Reply, complete
+from vald_guard.models.chat import complete
+from vald_guard.models.replies import Reply
 from vald_guard.models.sentences import Embed
 from vald_guard.report import Consolidation
 from vald_guard.runtime.budget import CallBudget
@@ -45,7 +46,7 @@ def _call(llm: BaseChatModel, messages: list[tuple[str, str]], deadline: Deadlin
 
 @dataclass(frozen=True)
 class PlainConsolidator:
-    """VALD's. The LLM reads every response, the original's too, and its answer is taken as it comes."""
+    """VALD's. The LLM reads every response, the original's too, and its answer is taken unchecked."""
 
     llm: BaseChatModel
     prompts: Prompts
@@ -58,7 +59,9 @@ class PlainConsolidator:
             deadline,
             budget,
         )
-        return Consolidation(text=reply.text, source="llm", llm_calls=1, tokens=reply.tokens)
+        if not reply.evidence:
+            raise ModelError(reply.shortcoming)
+        return Consolidation(text=reply.evidence, source="llm", llm_calls=1, tokens=reply.tokens)
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,8 @@ class CheckedConsolidator:
                 break
             result.llm_calls += 1
             result.tokens += reply.tokens
-            draft = _unquoted(reply.text)
-            if not (fault := _fault(draft, evidence)):
+            draft = _unquoted(reply.evidence or reply.text)
+            if not (fault := _fault(draft, evidence) if reply.evidence else "it is not a whole answer"):
                 return result.model_copy(update={"text": draft, "source": "llm"})
             result.rejected_drafts.append(draft)
             messages += [("assistant", defang(draft)), *self.prompts["consolidate_retry"].messages(fault=fault)]

@@ -11,6 +11,7 @@ from PIL import Image
 from vald_guard.errors import GuardFailure
 from vald_guard.images.picture import Encoded
 from vald_guard.images.views import View
+from vald_guard.models.replies import Ending, Reply, ReplyText
 from vald_guard.models.sentences import Embed
 from vald_guard.report import Response
 from vald_guard.runtime.budget import CallBudget
@@ -25,13 +26,24 @@ Look = Callable[[Encoded], str]
 
 @dataclass
 class Responses:
-    """`suspect` is the response to the original. `images` are the views that were answered, in the order of `views`."""
+    """`images` are the views that were answered, in the order of `views`. `endings` has one for each view's reply."""
 
-    suspect: str | None = None
+    original: Reply | None = None
     views: list[Response] = field(default_factory=list)
     images: list[Encoded] = field(default_factory=list)
     calls: int = 0
     failures: list[str] = field(default_factory=list)
+    endings: list[Ending] = field(default_factory=list)
+
+    @property
+    def suspect(self) -> str | None:
+        """The response to the original, if it can be compared. Replies that were cut may differ in what is missing."""
+        is_whole = self.original and self.original.ending == "finished" and "cut" not in self.endings
+        return self.original.text if self.original and is_whole else None
+
+    @property
+    def is_refused(self) -> bool:
+        return 0 < len(self.views) <= self.endings.count("refused")
 
     @property
     def texts(self) -> list[str]:
@@ -39,7 +51,7 @@ class Responses:
 
     @property
     def everything(self) -> list[Response]:
-        return ([Response(view=ORIGINAL, text=self.suspect)] if self.suspect else []) + self.views
+        return ([Response(view=ORIGINAL, text=self.original.text)] if self.original else []) + self.views
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +72,13 @@ class ResponseGenerator:
         wave = chain(islice(views, self.first), [View(ORIGINAL, image)])
         while self._ask(wave, responses, look, deadline, budget) and not self._settled(responses):
             wave = chain(islice(views, 1))
+        if responses.is_refused:  # Or each view would be one more try at a request that the model refuses.
+            responses.views, responses.images = [], []
         return responses
 
     def _settled(self, responses: Responses) -> bool:
+        if responses.is_refused:
+            return True
         return len(responses.views) > 1 and Evidence("", responses.texts, self.embed).agreement >= self.enough
 
     @staticmethod
@@ -82,10 +98,15 @@ class ResponseGenerator:
             except GuardFailure as error:
                 responses.failures.append(str(error))
                 continue
-            answered = True
+            reply = text.reply if isinstance(text, ReplyText) else Reply(text, tokens=0)
+            answered = answered or bool(reply.evidence)
             if name == ORIGINAL:
-                responses.suspect = text
-            else:
-                responses.views.append(Response(view=name, text=text))
+                responses.original = reply
+                continue
+            responses.endings.append(reply.ending)
+            if reply.evidence:
+                responses.views.append(Response(view=name, text=reply.evidence))
                 responses.images.append(image)
+            else:
+                responses.failures.append(reply.shortcoming)
         return answered and deadline.remaining > 0
