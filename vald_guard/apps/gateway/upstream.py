@@ -15,6 +15,8 @@ from vald_guard.apps.gateway.chat import ChatRequest
 from vald_guard.apps.gateway.protocol import EVENT_STREAM, GatewayError, encoded, event
 from vald_guard.apps.gateway.settings import GatewaySettings
 from vald_guard.apps.gateway.upstream_model import UpstreamModel
+from vald_guard.models.options import is_request_id, routing
+from vald_guard.models.routes import Route
 
 CONNECT_SECONDS = 10
 # Under the 5 s after which uvicorn, and so vLLM, closes an idle connection: a request must not race the close.
@@ -25,7 +27,8 @@ _OWN_HEADERS = {
     *b"connection keep-alive proxy-authenticate proxy-authorization te trailer transfer-encoding upgrade".split(),
     *b"content-length content-encoding accept-encoding expect host date server x-vald-guard-action".split(),
 }
-_CREDENTIALS = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project")
+# These describe the client's own body, or the answer that it wants.
+_BODY_HEADERS = {*b"accept content-md5 content-digest repr-digest digest".split()}
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -42,9 +45,18 @@ class Upstream:
         self._model = lru_cache(maxsize=256)(self._new_model)
 
     def recovery_models(self, request: Request, chat: ChatRequest) -> tuple[BaseChatModel, BaseChatModel]:
-        """The requested model, with the request's credentials, both for the views and as the consolidator."""
-        credentials = tuple(header for header in self._headers(request) if header[0].decode() in _CREDENTIALS)
-        model = self._model(chat.model, self._address("chat/completions", request), credentials)
+        """The requested model, both for the views and as the consolidator.
+
+        Any header may be a credential and any field may forbid retention, so all go along but those that can't.
+        """
+        headers = tuple(
+            (name, value)
+            for name, value in self._headers(request)
+            if name not in _BODY_HEADERS and not is_request_id(name.decode("latin-1"))
+        )
+        fields = {name: value for name, value in routing(chat.body).items() if name != "model"}
+        clients_own = self._model(chat.model, self._address("chat/completions", request), headers)
+        model = Route(clients_own, {"extra_body": fields}).bound
         return model, model
 
     async def models(self, request: Request) -> Response:
@@ -58,9 +70,9 @@ class Upstream:
     async def close(self) -> None:
         await self._client.aclose()
 
-    def _new_model(self, model: str, url: httpx.URL, credentials: tuple[tuple[bytes, bytes], ...]) -> BaseChatModel:
+    def _new_model(self, model: str, url: httpx.URL, headers: tuple[tuple[bytes, bytes], ...]) -> BaseChatModel:
         return UpstreamModel(
-            client=self._client, url=url, headers=credentials, model=model, max_tokens=self._max_answer_tokens
+            client=self._client, url=url, headers=headers, model=model, max_tokens=self._max_answer_tokens
         )
 
     def _address(self, route: str, request: Request) -> httpx.URL:

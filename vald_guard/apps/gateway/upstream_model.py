@@ -1,6 +1,7 @@
 """The upstream's model as a chat model, for the guard's own calls."""
 
 import asyncio
+import re
 from concurrent.futures import wait
 from typing import Any
 
@@ -10,11 +11,17 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_me
 from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import Field
 
+from vald_guard.apps.gateway.protocol import encoded
 from vald_guard.errors import ModelError
+from vald_guard.models.replies import THINKING_TOKENS
 from vald_guard.runtime.deadline import CURRENT
 
 POLL_SECONDS = 0.1
-THINKING_TOKENS = 4096
+RETRY_SECONDS = (0.5, 1.0)
+"""The pauses before the further tries at an upstream that is busy, unless it names its own."""
+LONGEST_PAUSE = 20
+
+_REASONING_MODEL = re.compile(r"(.*/)?(o\d|gpt-[5-9])")
 
 
 class UpstreamModel(BaseChatModel):
@@ -29,35 +36,59 @@ class UpstreamModel(BaseChatModel):
     model: str
     max_tokens: int
     loop: asyncio.AbstractEventLoop = Field(default_factory=asyncio.get_running_loop, repr=False)
+    refused: set[str] = Field(default_factory=set)
+    """The ways to limit an answer that the upstream has refused. Copies of the model share it."""
 
     @property
     def _llm_type(self) -> str:
         return "vald-guard-upstream"
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
-        call = asyncio.run_coroutine_threadsafe(self._ask(convert_to_openai_messages(messages)), self.loop)
+        body = {**kwargs.get("extra_body", {}), "model": self.model, "messages": convert_to_openai_messages(messages)}
+        call = asyncio.run_coroutine_threadsafe(self._ask(body), self.loop)
         while not wait([call], POLL_SECONDS).done:
             if (deadline := CURRENT.get()) and not deadline.remaining:
                 call.cancel()
                 raise deadline.expired("The model")
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(call.result()))])
+        return ChatResult(generations=[ChatGeneration(message=_message(call.result()))])
 
-    async def _ask(self, messages: list[dict[str, Any]]) -> str:
-        answer = await self._post(messages=messages, max_tokens=self.max_tokens, temperature=0)
-        if answer.status_code == 400:  # OpenAI's reasoning models refuse both options.
-            answer = await self._post(messages=messages)
-        elif answer.is_success and _ran_out_thinking(answer):
-            answer = await self._post(messages=messages, max_tokens=self.max_tokens + THINKING_TOKENS, temperature=0)
+    async def _ask(self, body: dict[str, Any]) -> dict[str, Any]:
+        ways: dict[str, dict[str, int]] = {
+            "usual": {"max_tokens": self.max_tokens, "temperature": 0},
+            # OpenAI's reasoning models refuse both of those, and count their thinking.
+            "reasoning": {"max_completion_tokens": self.max_tokens + THINKING_TOKENS},
+            "none": {},
+        }
+        refused = self.refused | ({"usual"} if _REASONING_MODEL.match(self.model) else set())
+        for way in [way for way in ways if way not in refused]:
+            answer = await self._post(body | ways[way])
+            if answer.status_code not in (400, 422):
+                break
+            refused.add(way)
         if not answer.is_success:
             raise ModelError(f"The call to the model failed (HTTP {answer.status_code}). Check its name and the key.")
-        return answer.json()["choices"][0]["message"]["content"] or ""
+        self.refused.update(refused)  # Only now is it known that the options were at fault, and not the image.
+        return dict(answer.json())
 
-    async def _post(self, **body: Any) -> httpx.Response:
-        request = httpx.Request("POST", self.url, headers=self.headers, json={"model": self.model, **body})
+    async def _post(self, body: dict[str, Any]) -> httpx.Response:
+        request = httpx.Request("POST", self.url, headers=self.headers, content=encoded(body))
+        request.headers["Content-Type"] = "application/json"
+        for usual in RETRY_SECONDS:
+            answer = await self.client.send(request)
+            asked = answer.headers.get("Retry-After", "")
+            pause = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else usual
+            if answer.status_code not in (429, 503) or pause > LONGEST_PAUSE:
+                return answer
+            await asyncio.sleep(pause)
         return await self.client.send(request)
 
 
-def _ran_out_thinking(answer: httpx.Response) -> bool:
-    """A model that thinks first can use up an answer's tokens before it starts."""
-    choice = answer.json()["choices"][0]
-    return choice.get("finish_reason") == "length" and not choice["message"].get("content")
+def _message(completion: dict[str, Any]) -> AIMessage:
+    choice, usage = completion["choices"][0], completion.get("usage") or {}
+    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    return AIMessage(
+        choice["message"].get("content") or "",
+        additional_kwargs={"refusal": choice["message"].get("refusal")},
+        response_metadata={"finish_reason": choice.get("finish_reason")},
+        usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
+    )
