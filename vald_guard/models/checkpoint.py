@@ -18,14 +18,14 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
-    AutoProcessor,
     AutoTokenizer,
     TextIteratorStreamer,
 )
 
 from vald_guard.errors import ModelError
-from vald_guard.models.hardware import best_device, best_dtype
+from vald_guard.models.hardware import best_device, dtype_for
 from vald_guard.models.hub import EXIT_SECONDS, from_hub
+from vald_guard.models.processors import load_processor
 from vald_guard.runtime.deadline import CURRENT, in_background
 
 OPENINGS = 6
@@ -56,13 +56,14 @@ class Checkpoint:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.sees = type(from_hub(AutoConfig.from_pretrained, name)) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-        self.processor = from_hub((AutoProcessor if self.sees else AutoTokenizer).from_pretrained, name)
+        config = from_hub(AutoConfig.from_pretrained, name)
+        self.sees = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        self.processor = from_hub(load_processor if self.sees else AutoTokenizer.from_pretrained, name)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         if not self.processor.chat_template:
             raise ModelError(f"'{name}' has no chat template, so it can't answer. Name an instruction-tuned model.")
         loader = AutoModelForImageTextToText if self.sees else AutoModelForCausalLM
-        self.model = from_hub(loader.from_pretrained, name, dtype=best_dtype()).to(best_device()).eval()
+        self.model = from_hub(loader.from_pretrained, name, dtype=dtype_for(config.dtype)).to(best_device()).eval()
         special = [token for token in self.tokenizer.get_added_vocab() if len(token.strip()) > 1]
         self._special = re.compile("|".join(map(re.escape, special)) or r"(?!)")
         self._lock = threading.Lock()
@@ -96,6 +97,8 @@ class Checkpoint:
             inputs = self._inputs(conversation, images, tile_images)
             read = inputs["input_ids"].shape[1]
             self._check_length(read)
+            if self._prompt(conversation, reply=True).rstrip().endswith("<think>"):
+                streamer.on_finalized_text("<think>")  # Or nothing would mark what follows as thinking.
             sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
             output = self.model.generate(
                 **inputs,
@@ -163,7 +166,8 @@ class Checkpoint:
 
     def _prompt(self, conversation: list[dict[str, Any]], *, reply: bool) -> str:
         turns = [{"role": turn["role"], "content": self._content(turn["content"])} for turn in conversation]
-        return str(self.processor.apply_chat_template(turns, add_generation_prompt=reply, tokenize=False))
+        options = {"enable_thinking": False} if "enable_thinking" in str(self.processor.chat_template) else {}
+        return str(self.processor.apply_chat_template(turns, add_generation_prompt=reply, tokenize=False, **options))
 
     def _inputs(self, conversation: list[dict[str, Any]], images: list[Image.Image], tile_images: bool) -> Any:
         if images:
@@ -172,8 +176,10 @@ class Checkpoint:
         options: dict[str, Any] = {"images": images} if images else {}
         if images and hasattr(self.processor.image_processor, "do_image_splitting"):
             options["do_image_splitting"] = tile_images or best_device().type != "cpu"
-        inputs = self.processor(text=[prompt], add_special_tokens=False, return_tensors="pt", **options)
-        return inputs.to(best_device(), best_dtype()) if self.sees else inputs.to(best_device())
+        # As in transformers: a processor's template may leave the first token to the tokenizer, as LLaVA's does.
+        adds_tokens = self.sees and not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))
+        inputs = self.processor(text=[prompt], add_special_tokens=adds_tokens, return_tensors="pt", **options)
+        return inputs.to(best_device(), self.model.dtype) if self.sees else inputs.to(best_device())
 
     def _content(self, parts: list[dict[str, str]]) -> str | list[dict[str, str]]:
         """A turn's parts, with special tokens in its text broken by a space so that they stay text."""

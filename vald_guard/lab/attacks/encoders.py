@@ -6,11 +6,16 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from transformers import AutoModel, AutoProcessor
+from transformers import AutoConfig, AutoModel
+from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
 from vald_guard.errors import UsageError
-from vald_guard.models.hardware import best_device, best_dtype
+from vald_guard.models.hardware import best_device, dtype_for
 from vald_guard.models.hub import from_hub
+from vald_guard.models.processors import load_processor
+
+GRID = 16
+"""The tokens of a model that keeps a picture's size are resampled to this many a side, so that any two compare."""
 
 
 class Encoder:
@@ -18,11 +23,12 @@ class Encoder:
 
     def __init__(self, name: str) -> None:
         self.name = name.removeprefix("hf:")
-        model = from_hub(AutoModel.from_pretrained, self.name, dtype=best_dtype())
+        dtype = dtype_for(from_hub(AutoConfig.from_pretrained, self.name).dtype)
+        model = from_hub(AutoModel.from_pretrained, self.name, dtype=dtype)
         self.model = model.to(best_device()).eval().requires_grad_(False)
         self.tower = self.model.get_encoder(modality="image")
-        self.processor = from_hub(AutoProcessor.from_pretrained, self.name)
-        images = getattr(self.processor, "image_processor", self.processor)
+        self.processor = from_hub(load_processor, self.name)
+        self._images = images = getattr(self.processor, "image_processor", self.processor)
         if not hasattr(images, "image_mean"):
             raise UsageError(f"'{self.name}' has no vision encoder to attack. Name a vision model.")
         crop = getattr(images, "crop_size", None)
@@ -33,11 +39,30 @@ class Encoder:
         )
 
     def _run(self, pixels: Tensor) -> Any:
-        square = F.interpolate(pixels.to(best_device()), (self.side, self.side), mode="bicubic", antialias=True)
-        return self.tower(pixel_values=((square - self.mean) / self.std).to(best_dtype()))
+        return self.tower(pixel_values=self._normalised(pixels, self.side, self.side))
+
+    def _normalised(self, pixels: Tensor, height: int, width: int) -> Tensor:
+        resized = F.interpolate(pixels.to(best_device()), (height, width), mode="bicubic", antialias=True)
+        return ((resized - self.mean) / self.std).to(self.model.dtype)
+
+    def _merged_patches(self, pixels: Tensor) -> Tensor:
+        """Qwen-VL's tower takes a list of patches, each a still clip, in the order in which it merges them."""
+        images, count = self._images, len(pixels)
+        patch, merge, frames = images.patch_size, images.merge_size, images.temporal_patch_size
+        limits = images.size["shortest_edge"], images.size["longest_edge"]
+        height, width = smart_resize(*pixels.shape[2:], patch * merge, *limits)
+        rows, columns = height // (patch * merge), width // (patch * merge)
+        patches = self._normalised(pixels, height, width).reshape(count, 3, rows, merge, patch, columns, merge, patch)
+        patches = patches.permute(0, 2, 5, 3, 6, 1, 4, 7).reshape(-1, 3, 1, patch, patch)
+        grids = torch.tensor([[1, rows * merge, columns * merge]] * count, device=best_device())
+        merged = self.tower(patches.expand(-1, -1, frames, -1, -1).flatten(1), grid_thw=grids).pooler_output
+        planes = merged.float().reshape(count, rows, columns, -1).permute(0, 3, 1, 2)
+        return F.interpolate(planes, (GRID, GRID), mode="bilinear", antialias=True).flatten(2).mT
 
     def tokens(self, pixels: Tensor) -> Tensor:
         """What the next part of the model is given, as (image, token, feature), for pixels in 0..1."""
+        if hasattr(self._images, "temporal_patch_size"):
+            return self._merged_patches(pixels)
         hidden: Tensor = self._run(pixels).last_hidden_state
         if hidden.ndim == 4:
             hidden = hidden.flatten(2).mT
