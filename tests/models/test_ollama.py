@@ -39,6 +39,12 @@ def test_a_prompt_too_long_is_said_and_the_next_call_works(ollama, turns):
 
 
 @pytest.mark.ollama
+def test_an_answer_that_reaches_its_limit_is_known_as_cut_and_gets_no_more_room(ollama):
+    reply = complete(small_context(), ["Tell a long story."])
+    assert reply.ending == "cut" and len(reply.text.split()) <= 8
+
+
+@pytest.mark.ollama
 def test_a_text_only_model_is_told_from_a_vision_model(ollama_vision):
     prepare(chat_model(f"ollama:{ollama_vision}", load_settings()), vision=True)
     with pytest.raises(ModelError, match="'smollm2' is text-only"):
