@@ -5,16 +5,19 @@ from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import OmitFromInput, TracePolicy, hook_config, omit_payload
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from vald_guard.errors import UsageError
 from vald_guard.guard import Guard
 from vald_guard.integrations.refusal import Refusal
 from vald_guard.integrations.run_policy import run_policy
 from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode, OnReport
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.verdicts import KEY, Verdict, enforced_action
+from vald_guard.models.routes import Router
 from vald_guard.settings import OnAttack, Policy
 
 
@@ -50,12 +53,12 @@ class ValdGuardMiddleware(AgentMiddleware[GuardedAgentState, Any, Any]):
         self._conversation = ConversationGuard(
             guard, policy=policy, on_attack=on_attack, mode=mode, allow_unchecked=allow_unchecked, on_report=on_report
         )
-        self.guard = self._conversation.guard
+        self.guard, self._router = self._conversation.guard, Router()
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        guarded = self._conversation.protect(_messages(request), request.model, run_policy())
+        guarded = self._conversation.protect(_messages(request), self._model(request), run_policy())
         if guarded.refusal:
             return _ended(Refusal(text=guarded.refusal).invoke([]), guarded)
         return _reported(handler(_safe(request, guarded)), request, guarded)
@@ -63,7 +66,7 @@ class ValdGuardMiddleware(AgentMiddleware[GuardedAgentState, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        guarded = await self._conversation.aprotect(_messages(request), request.model, run_policy())
+        guarded = await self._conversation.aprotect(_messages(request), self._model(request), run_policy())
         if guarded.refusal:
             return _ended(await Refusal(text=guarded.refusal).ainvoke([]), guarded)
         return _reported(await handler(_safe(request, guarded)), request, guarded)
@@ -77,6 +80,13 @@ class ValdGuardMiddleware(AgentMiddleware[GuardedAgentState, Any, Any]):
     @hook_config(can_jump_to=["end"])
     async def aafter_model(self, state: GuardedAgentState, runtime: Runtime[Any]) -> dict[str, Any] | None:
         return self.after_model(state, runtime)
+
+    def _model(self, request: ModelRequest[Any]) -> BaseChatModel | None:
+        """`None` if the agent's model is no chat model that the guard could ask."""
+        try:
+            return self._router.addressed(request.model, None, request.model_settings)
+        except UsageError:
+            return None
 
 
 def _messages(request: ModelRequest[Any]) -> list[BaseMessage]:

@@ -58,8 +58,10 @@ def clean_scores(guard: Guard, picture: Picture, *, late: bool) -> CleanScores:
         Deadline(guard.settings.timeout),
         CallBudget(guard.settings.max_model_calls),
     )
-    if responses.failures or responses.suspect is None:
+    if responses.failures:
         raise ModelError(responses.failures[0])
+    if responses.suspect is None:  # A reply that was cut off or refused gets no late score.
+        return CleanScores(early=early)
     return CleanScores(early=early, late=guard.stages.late.score(question, responses.suspect, responses.texts).score)
 
 

@@ -1,6 +1,5 @@
 """A CLIP-like model's embeddings of pictures and of text."""
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ from PIL import Image
 
 from vald_guard.errors import ModelError
 from vald_guard.models.hub import from_hub, once
+from vald_guard.runtime.locks import Lock
 
 CLIP_MODEL = "google/siglip-base-patch16-224"
 
-_IN_USE = threading.Lock()
+_IN_USE = Lock()
 
 
 @once

@@ -1,7 +1,6 @@
 """Loading from the Hugging Face hub or a folder."""
 
 import atexit
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -9,9 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vald_guard.errors import ModelError
+from vald_guard.runtime.locks import Lock
 
 # `from_pretrained` switches torch's process-wide default dtype while it works, so two loads can't overlap.
-LOADING = threading.RLock()
+LOADING = Lock()
 
 EXIT_SECONDS = 10
 """How long an exit waits for a background thread to leave torch, inside which it would abort the process."""

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import re
-import threading
 from collections.abc import Generator
 from typing import Any
 
@@ -15,6 +14,7 @@ from langchain_core.messages import AIMessage
 from langchain_ollama import ChatOllama
 
 from vald_guard.errors import ModelError
+from vald_guard.runtime.locks import Lock
 
 
 class _NoTruncation(httpx.Auth):
@@ -36,7 +36,7 @@ class _NoTruncation(httpx.Auth):
             yield self._auth(request)
 
 
-@cached(LRUCache(32), key=id, lock=threading.Lock())
+@cached(LRUCache(32), key=id, lock=Lock())
 class _Connection:
     """Our own clients, with a model's address and credentials. They are kept, since each builds a TLS context."""
 

@@ -1,19 +1,19 @@
 """Sentence-BERT embeddings."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from vald_guard.models.hub import from_hub, once
+from vald_guard.runtime.locks import Lock
 
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 """From texts to unit vectors, one row each."""
 
-_TOKENIZING = threading.Lock()  # A fast tokenizer raises when two threads use it at once.
+_TOKENIZING = Lock()  # A fast tokenizer raises when two threads use it at once.
 
 
 @once

@@ -40,5 +40,5 @@ class Judge:
 
     def rule(self, question: Messages) -> Ruling:
         """One call to the LLM, which raises `ModelError` if it fails."""
-        said = set(_RULING.findall(complete(self._llm, question).text.lower()))
+        said = set(_RULING.findall(complete(self._llm, question).evidence.lower()))
         return _RULINGS.get(said.pop(), "unclear") if len(said) == 1 else "unclear"

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import snowballstemmer
 
 from vald_guard.models.sentences import Embed
+from vald_guard.runtime.locks import lazy
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|[^\W\d_\u3040-\u9fff]+(?:['’]t\b)?")
@@ -63,18 +64,18 @@ class Evidence:
         self.support = Counter(claim for found in self._claims for claim in found)
         self._words = {claim: word for found in reversed(self._claims) for claim, word in found.items()}
 
-    @cached_property
+    @lazy
     def _vectors(self) -> np.ndarray:
         return self._embed([gist(response) for response in self.responses])
 
-    @cached_property
+    @lazy
     def _agreement(self) -> np.ndarray:
         """Cosines between the responses, halved where their exact claims contradict each other."""
         exact = [set(filter(is_exact, found)) for found in self._claims]
         clash = np.array([[bool(ours - theirs and theirs - ours) for theirs in exact] for ours in exact])
         return np.asarray(self._vectors @ self._vectors.T * np.where(clash, 0.5, 1.0))
 
-    @cached_property
+    @lazy
     def central(self) -> int:
         """The index of the response that agrees most with the others."""
         return int(self._agreement.sum(axis=1).round(5).argmax())
