@@ -3,6 +3,7 @@
 They are run directly. RapidOCR's own pipeline enlarges small pictures, pads every line and can't be stopped part-way.
 """
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
