@@ -93,7 +93,7 @@ class Opener:
             return replace(image, signed=signed)
         form = self._caches.results.fetch(
             ("form", digest, replace(attachment, source=None, from_tool=False), is_remote),
-            lambda: form_of(read(), attachment, is_remote=is_remote) or "no picture",
+            lambda: form_of(read(), attachment, self._deadline, is_remote=is_remote),
         )
         if form == "pdf" and "pdf" not in self._allowed:
             return Contents(self._pages(digest, read), digest)
