@@ -72,6 +72,7 @@ def test_any_other_file_is_unknown(data):
 
 def test_the_declared_type_settles_what_bytes_cant():
     assert sniff(NOISE, "audio/pcm") == "no picture" and sniff(NOISE, "image/jxl") == "unreadable picture"
+    assert sniff(NOISE, "audio/wav") == "unknown"
     assert sniff(f"Hello {SVG}".encode(), "text/html") == "unreadable picture"
     assert sniff(recording() + PNG, "audio/wav") == "no picture" and sniff(recording() + PNG) == "unreadable picture"
 

@@ -47,6 +47,7 @@ _AUDIO = _any_of(
     rb"OggS.{24}(\x01vorbis|OpusHead|\x7fFLAC|Speex)",
     rb"\xff[\xe2\xe3\xf0-\xf3\xf8-\xfd]",  # A frame of MP3 or AAC
 )
+_RAW_AUDIO = re.compile(r"audio/(x-)?(pcm|l8|l16|l24|raw|basic|g7|alaw|mulaw|ulaw)")
 # Long enough not to turn up by chance in compressed data.
 _EMBEDDED = (
     b"\x89PNG\r\n\x1a\n",
@@ -109,7 +110,7 @@ class _Search:
             except (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError):
                 return "unreadable picture" if _embedded(data) else "unknown"  # Damaged, encrypted or too large.
         if (text := text_files.as_text(data)) is None:
-            return _binary(data, mime_type.startswith("audio/"))
+            return _binary(data, mime_type)
         if text_files.shows_picture(text, is_markup="html" in mime_type or "xml" in mime_type):
             return "unreadable picture"
         return _together(self._part(part, depth, is_file) for part, is_file in text_files.encoded_parts(text))
@@ -156,9 +157,9 @@ class _Search:
         return content
 
 
-def _binary(data: bytes, is_said_to_be_sound: bool) -> FileKind:
+def _binary(data: bytes, mime_type: str) -> FileKind:
     is_sound, is_video = _AUDIO.match(data), _VIDEO.match(data)
-    if is_said_to_be_sound and (is_sound or is_video):
+    if mime_type.startswith("audio/") and (is_sound or is_video):
         return "no picture"  # It goes to a decoder of sound, which skips any cover art.
     if is_video and not is_sound:
         return "video"
@@ -166,7 +167,7 @@ def _binary(data: bytes, is_said_to_be_sound: bool) -> FileKind:
         return "unreadable picture"
     if data.startswith(_OLD_OFFICE) and any(name in data for name in _OLD_OFFICE_STREAMS):
         return "unreadable picture" if _OLD_OFFICE_PICTURE.search(data) else "no picture"
-    return "no picture" if is_sound or is_said_to_be_sound else "unknown"
+    return "no picture" if is_sound or _RAW_AUDIO.match(mime_type) else "unknown"
 
 
 def _embedded(data: bytes) -> int:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, pairwise
 
 MIN_BASE64 = 132
-"""Shorter runs are hashes and ids, and have no room for a picture of anything."""
+"""A shorter run without a label is a hash or an id."""
 
 # The "binary data bytes" of the WHATWG's MIME Sniffing standard, less the mark that ends a DOS file.
 _CONTROL = re.compile(rb"[\0-\x08\x0b\x0e-\x19\x1c-\x1f]")
@@ -60,9 +60,9 @@ def encoded_parts(text: bytes) -> Iterator[tuple[bytes, bool]]:
         body = _MAIL_PART_END.split(body, maxsplit=1)[0]
         yield _decoded(body) if header and header[1].lower() == b"base64" else binascii.a2b_qp(body), True
     for run in _BASE64.finditer(text):
-        if run.end() - run.start() >= MIN_BASE64:
-            label = text[max(run.start() - 64, 0) : run.start()].lower()
-            yield _decoded(run[0]), label.endswith(b";base64,") and b"font" not in label
+        label = text[max(run.start() - 64, 0) : run.start()].lower()
+        if (is_file := label.endswith(b";base64,") and b"font" not in label) or len(run[0]) >= MIN_BASE64:
+            yield _decoded(run[0]), is_file
 
 
 def _narrowed(data: bytes) -> bytes | None:
