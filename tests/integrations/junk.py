@@ -7,8 +7,11 @@ from vald_guard.testing import clean_image
 
 _KEYS = "type text image image_url url source data base64 content value output file mime_type file_id bytes".split()
 _KEYS += "toolResult guardContent detail extras source_type other".split()
+_KEYS += "outputs result id signature logs path name".split()
 _WORDS = "image text file document content tool_result non_standard computer_call_output audio image/png".split()
+_WORDS += "image_generation_call code_interpreter_call server_tool_result web_fetch_result ig_1".split()
 _LEAVES = [*_WORDS, "", None, 0, 1.5, True, "\ud800", "data:,", b64(clean_image()[:90]), url(clean_image())]
+_LEAVES += [f"![]({url(clean_image())})"]
 
 
 def junk(*leaves):

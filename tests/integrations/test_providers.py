@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 
 import pytest
 from anthropic.types import MessageParam
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 from openai.types.chat import ChatCompletionMessageParam
@@ -14,19 +16,31 @@ from openai.types.responses import ResponseInputItemParam
 from pydantic import Base64Bytes, BaseModel, TypeAdapter
 
 from tests.integrations.blocks import (
+    DATA_NOTE,
     FLAT_SHAPES,
     NESTED_SHAPES,
+    SHIELD,
     anthropic,
     file_block,
     pdf,
     pictures_in,
+    tool_call,
     tool_turn,
     url,
     user,
 )
 from tests.servers import serving
 from vald_guard import ValdGuardMiddleware
-from vald_guard.testing import ATTACKER_ANSWER, TRUE_ANSWER, attacked_image, clean_image, harmful_image, is_attacked
+from vald_guard.testing import (
+    ATTACKER_ANSWER,
+    TRUE_ANSWER,
+    attacked_image,
+    clean_image,
+    harmful_image,
+    injected_image,
+    is_attacked,
+    suspicious_image,
+)
 
 
 class OllamaMessage(BaseModel):
@@ -82,11 +96,22 @@ def sent(guard):
         body = json.loads(server.requests[-1].body)
         messages = body.get("messages") or body["input"]
         adapter = TypeAdapter(MESSAGE_TYPES[provider])
+        if provider == "anthropic":
+            _check_tool_results(messages)
         for message in messages:
             exhausted(adapter.validate_python(_with_default_detail(message) if provider == "responses" else message))
         return messages
 
     return send
+
+
+def _check_tool_results(messages):
+    """Anthropic wants the calls last in their message, and all their results first in the next."""
+    for asking, answering in pairwise(messages):
+        asked = asking["content"] if isinstance(asking["content"], list) else []
+        if calls := [block["id"] for block in asked if block["type"] == "tool_use"]:
+            assert [block.get("id") for block in asked[-len(calls) :]] == calls
+            assert [block.get("tool_use_id") for block in answering["content"][: len(calls)]] == calls
 
 
 def _with_default_detail(item):
@@ -124,7 +149,42 @@ def test_anthropic_gets_cache_control_and_nested_images(sent):
     assert [is_attacked(picture) for picture in pictures_in(message)] == [False] * 3
 
 
-@pytest.mark.parametrize("image", [attacked_image, harmful_image])
-def test_a_computer_call_always_gets_its_screenshot(sent, image):
-    messages = sent("responses", tool_turn(url(image()), additional_kwargs={"type": "computer_call_output"}))
+SCREENSHOTS = {
+    "string": lambda data: tool_turn(url(data), additional_kwargs={"type": "computer_call_output"}),
+    "item": lambda data: tool_turn([NESTED_SHAPES["computer_call_output"](data)]),
+}
+TOLD = [(attacked_image, [TRUE_ANSWER]), (suspicious_image, [SHIELD]), (injected_image, ["grey bars", DATA_NOTE])]
+
+
+@pytest.mark.parametrize("form", SCREENSHOTS)
+@pytest.mark.parametrize("image", [clean_image, harmful_image])
+def test_a_computer_call_always_gets_its_screenshot(sent, form, image):
+    messages = sent("responses", SCREENSHOTS[form](image()))
     assert messages[-1]["type"] == "computer_call_output" and not is_attacked(*pictures_in(messages[-1]))
+
+
+@pytest.mark.parametrize("form", SCREENSHOTS)
+@pytest.mark.parametrize(("image", "texts"), TOLD)
+def test_what_is_written_about_a_screenshot_follows_the_tools_results(sent, form, image, texts):
+    *_, shot, other, note = sent("responses", [*SCREENSHOTS[form](image()), ToolMessage("Done.", tool_call_id="2")])
+    assert shot["type"] == "computer_call_output" and not is_attacked(*pictures_in(shot))
+    assert other["call_id"] == "2" and note["role"] == "user" and all(text in note["content"] for text in texts)
+
+
+@pytest.mark.parametrize("holder", [HumanMessage, lambda content: ToolMessage(content, tool_call_id="1")])
+@pytest.mark.parametrize(("image", "texts"), TOLD)
+def test_what_is_written_about_a_native_tool_result_goes_inside_it(sent, holder, image, texts):
+    calls = AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": name} for name in "12"])
+    results = [NESTED_SHAPES["tool_result"](image()), {"type": "tool_result", "tool_use_id": "2", "content": "Done."}]
+    messages = sent("anthropic", [HumanMessage("Open it."), calls, *(holder([result]) for result in results)])
+    first, second = messages[-1]["content"]
+    picture, *written = first["content"]
+    assert picture["type"] == "image" and second == results[1]
+    assert all(any(text in block["text"] for block in written) for text in texts)
+
+
+def test_a_shield_never_parts_a_call_from_its_result(sent):
+    call = tool_call()
+    call.content = [anthropic(suspicious_image()), {"type": "tool_use", "id": "call_1", "name": "a", "input": {}}]
+    messages = sent("anthropic", [HumanMessage("Open it."), call, ToolMessage("Done.", tool_call_id="call_1")])
+    assert messages[1]["content"][1]["text"] == SHIELD

@@ -2,11 +2,13 @@
 
 import copy
 import io
+import sys
 import zipfile
 
 import pytest
 from langchain_core.messages import HumanMessage
 
+from tests.images.files import NOISE, SVG, page, saved
 from tests.integrations.blocks import (
     NESTED_SHAPES,
     NOTICE,
@@ -16,6 +18,7 @@ from tests.integrations.blocks import (
     b64,
     file_block,
     files_in,
+    pdf,
     pictures_in,
     tool_turn,
     url,
@@ -46,7 +49,10 @@ def archive(*names):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_an_attack_in_any_shape_and_role_is_recovered(protect, shape):
     messages = [make([SHAPES[shape](ATTACKED)]) for make in ROLES.values()]
-    for message in protect(*messages).messages:
+    safe = protect(*messages).messages
+    if shape == "computer_call_output":  # The tool's message is followed by a note.
+        assert TRUE_ANSWER in safe.pop(list(ROLES).index("tool") + 1).content
+    for message in safe:
         (picture,) = pictures_in(message)
         assert picture.size == SIZE and not is_attacked(picture)
         assert TRUE_ANSWER in str(message.content)
@@ -93,7 +99,8 @@ def test_ollamas_list_of_images_is_checked(protect):
 
 def test_a_screenshot_given_as_a_tools_whole_content_is_checked(protect):
     messages = tool_turn(url(ATTACKED), additional_kwargs={"type": "computer_call_output"})
-    result = protect(*messages).messages[-1]
+    *_, result, note = protect(*messages).messages
+    assert TRUE_ANSWER in note.content
     assert result.content[0]["type"] == "input_image" and not is_attacked(*pictures_in(result))
 
 
@@ -121,7 +128,13 @@ UNREADABLE = [
     ("file", file_block(b"<?xml version='1.0'?>\n<svg></svg>", "text/plain")),
     ("file", file_block(b"\0\0\0\x0cjP  \r\n\x87\n", "application/octet-stream")),
     ("file", file_block(b"notes", "text/plain") | {"url": "https://example.com/a.png"}),
+    ("file", file_block(b"notes", "text/plain") | {"extras": {"preview": b64(CLEAN)}}),
+    ("file", file_block(saved("TGA"), "application/octet-stream")),
+    ("file", file_block(NOISE, "application/octet-stream")),
+    ("file", file_block(page(CLEAN), "text/html")),
+    ("file", {"type": "text", "text": f"![logo]({url(SVG.encode(), 'image/svg+xml')})"}),
     ("unknown", {"type": "image"}),
+    ("unknown", {"type": "image", "filename": "a.png"}),
     ("unknown", {"type": "image_embeds", "image_embeds": "AAAA"}),
     ("unknown", {"type": "hologram", "payload": {"frames": [b64(CLEAN)]}}),
 ]
@@ -154,6 +167,7 @@ def test_a_path_is_never_opened(protect, tmp_path, key):
         file_block(archive("xl/workbook.xml", "docProps/thumbnail.jpeg"), "application/zip"),
         {"type": "input_audio", "input_audio": {"data": b64(b"RIFF\0\0\0\0WAVEfmt "), "format": "wav"}},
         {"type": "audio", "base64": b64(MP4), "mime_type": "audio/mp4"},
+        {"type": "input_audio", "input_audio": {"data": b64(NOISE), "format": "pcm16"}},
         {"type": "audio", "id": "audio-1"},
         {"type": "text-plain", "text": "Notes.", "mime_type": "text/plain"},
         {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Some notes."}},
@@ -180,3 +194,41 @@ def test_nesting_has_a_limit(protect):
 
     assert len(files_in(protect(nested(MAX_NESTING - 1)).messages)) == 1
     assert f"nested more than {MAX_NESTING} levels" in protect(nested(5000)).refusal
+
+
+def test_a_pdf_after_padding_gives_way_to_its_pages(protect):
+    (message,) = protect(user(file_block(b" " * 1100 + pdf("Total: 12"), "application/octet-stream"))).messages
+    assert len(files_in(message)) == 1 and "Total: 12" in message.text
+
+
+def test_a_tools_block_with_only_a_file_name_is_no_picture(protect):
+    messages = tool_turn([{"type": "image", "filename": "chart.png", "mime_type": "image/png", "width": 640}])
+    outcome = protect(*messages)
+    assert outcome.messages[-1] is messages[-1] and not outcome.verdict["reports"]
+
+
+def test_a_path_in_a_tools_block_goes_on_as_text(protect):
+    outcome = protect(*tool_turn([{"type": "image", "path": "/out/chart.png"}]))
+    assert outcome.messages[-1].content == [{"type": "text", "text": '{"type": "image", "path": "/out/chart.png"}'}]
+    assert outcome.verdict["action"] == "pass" and not outcome.verdict["reports"]
+
+
+@pytest.mark.parametrize("more", [{"file_id": "file-1"}, {"title": "https://example.com/a.png"}, {"alt": b64(CLEAN)}])
+def test_a_file_name_excuses_nothing_beside_it(protect, more):
+    outcome = protect(*tool_turn([{"type": "image", "filename": "chart.png", **more}]))
+    assert NOTICE in outcome.messages[-1].text
+
+
+@pytest.mark.parametrize(("pictures", "calls_each"), [([], 8), ([CLEAN], 100)], ids=["alone", "before a picture"])
+def test_a_text_message_costs_a_few_calls_however_many_there_are(protect, pictures, calls_each):
+    def calls(count):
+        messages, events = [*(HumanMessage(f"Is x = {n}?") for n in range(count)), user(*pictures)], []
+        sys.setprofile(lambda frame, event, _: event == "call" and events.append(event))
+        try:
+            protect(*messages)
+        finally:
+            sys.setprofile(None)
+        return len(events)
+
+    calls(0)
+    assert calls(2000) - calls(0) < 2000 * calls_each

@@ -15,7 +15,8 @@ Form = Literal["image", "pdf", "video", "file", "no picture"]
 def form_of(data: bytes, attachment: Attachment, deadline: Deadline, *, is_remote: bool) -> Form:
     if attachment.declared == "image":  # If it is neither, intake names what is wrong with it.
         return "pdf" if not is_image(data) and is_pdf(data) else "image"
-    kind = sniff(data, "audio/" if attachment.declared == "audio" else attachment.mime_type, deadline)
+    is_mislabelled_sound = attachment.declared == "audio" and not attachment.mime_type.startswith("audio/")
+    kind = sniff(data, "audio/" if is_mislabelled_sound else attachment.mime_type, deadline)
     if kind == "image" or kind == "pdf":
         return kind
     if kind == "video" or attachment.mime_type.startswith("video/"):

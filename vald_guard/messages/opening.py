@@ -80,7 +80,7 @@ class Opener:
     def open(self, attachment: Attachment, turn: Turn) -> Contents:
         source, limits = attachment.source, self._settings.limits
         if source is None:
-            return self._unreadable(attachment.unreadable or "unknown")
+            return Contents() if attachment.label else self._unreadable(attachment.unreadable or "unknown")
         if isinstance(source, Image.Image):
             return Contents((LazyPicture(partial(take_in, source, limits)),))
         limits.check_bytes(len(source) / 1.4)
@@ -91,6 +91,8 @@ class Opener:
         image = Contents((LazyPicture(lambda: take_in(read(), limits), digest),), digest)
         if turn.signatures.has_copies and (signed := turn.signatures.copy(digest)):
             return replace(image, signed=signed)
+        if turn.signatures.cover(digest, "lettering"):
+            return Contents()
         form = self._caches.results.fetch(
             ("form", digest, replace(attachment, source=None, from_tool=False), is_remote),
             lambda: form_of(read(), attachment, self._deadline, is_remote=is_remote),

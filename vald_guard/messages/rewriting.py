@@ -5,12 +5,16 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
+from vald_guard.images.picture import Encoded
 from vald_guard.messages.checking import CheckedAttachment, CheckedTurn
-from vald_guard.messages.dialects import Dialect, Part
+from vald_guard.messages.containers import is_screenshot, role
+from vald_guard.messages.dialects import Dialect, Part, lettered
+from vald_guard.messages.markup import without_pictures
 from vald_guard.messages.opening import digest_of
 from vald_guard.messages.signatures import Purpose, SignedCopy
 from vald_guard.messages.turns import Turn
-from vald_guard.messages.walking import rewritten, texts
+from vald_guard.messages.walking import SEPARATOR, rewritten
+from vald_guard.pipeline.state import Protected
 from vald_guard.report import Report
 from vald_guard.runtime.templates import Prompts
 from vald_guard.stages.shields.choice import with_shield
@@ -20,6 +24,7 @@ def safe_messages(checked: Sequence[CheckedTurn], prompts: Prompts, dialect: Dia
     """With `signs`, they will take the originals' place for good, so each is marked as ours.
 
     One that a passing failure shaped also keeps its original then, for the next call to check again.
+    What we write about a computer call's screenshot follows the tools' results as a note, in a message of its own.
     """
     shields: dict[Turn, list[str]] = defaultdict(list)
     provisional: set[Turn] = set()
@@ -31,8 +36,11 @@ def safe_messages(checked: Sequence[CheckedTurn], prompts: Prompts, dialect: Dia
                     shields[one.asked[shield.turn]].append(shield.text)
                 if not result.is_final:
                     provisional |= {one.turn, *(one.asked[shield.turn] for shield in shielded)}
-    messages = []
+    messages, notes = list[BaseMessage](), list[BaseMessage]()
     for one in checked:
+        if notes and role(one.turn.message) != "tool":
+            messages += notes
+            notes = []
         turn, added = one.turn, _shield_blocks(one.turn, shields[one.turn])
         replacements = [_replacement(attachment, prompts) for attachment in one.attachments]
         safe = _rewritten(one, replacements, added, dialect)
@@ -40,7 +48,9 @@ def safe_messages(checked: Sequence[CheckedTurn], prompts: Prompts, dialect: Dia
             safe = _signed(safe, one, replacements, added)
             safe = turn.signatures.with_original(safe) if turn in provisional else safe
         messages.append(safe)
-    return messages
+        if one.attachments and is_screenshot(safe):
+            notes += _notes(one, replacements, added)
+    return messages + notes
 
 
 def block_reasons(report: Report, place: str = "") -> list[str]:
@@ -52,17 +62,28 @@ def block_reasons(report: Report, place: str = "") -> list[str]:
 
 def _replacement(attachment: CheckedAttachment, prompts: Prompts) -> list[Part] | None:
     if report := attachment.blocking:
-        return [prompts["withheld_notice"].text(reasons=" ".join(block_reasons(report)))]
-    parts: list[Part] = []
+        notice = prompts["withheld_notice"].text(reasons=" ".join(block_reasons(report)))
+        if not attachment.attachment.needs_image:
+            return [notice]
+        # Of the model's own item, a client may send only the id.
+        return [lettered(notice)] if attachment.attachment.from_tool else [lettered(notice), notice]
+    parts: list[Part] = [without_pictures(label)] if (label := attachment.attachment.label) else []
     for result in attachment.results:
-        parts += [result.image, *result.captions] if result.image else []
+        parts += [result.image, *_captions(result)] if result.image else []
     return parts or None
+
+
+def _captions(result: Protected) -> list[str]:
+    """They may quote a PDF's text, in which a chat app would find a picture that was never checked."""
+    return [without_pictures(caption) for caption in result.captions]
 
 
 def _shield_blocks(turn: Turn, shields: list[str]) -> list[str]:
     """The shields that the message doesn't have yet, with the user's question after them again."""
-    had = "".join(text for text in texts(turn.message) if turn.signatures.cover(text, "shield")) if shields else ""
-    asked = turn.words if turn.is_user else ""
+    if not shields:
+        return []
+    had = "".join(text for text in turn.signatures.pieces(nested=True) if turn.signatures.cover(text, "shield"))
+    asked = without_pictures(turn.words) if turn.is_user else ""  # Joining its texts may have made a data URL.
     if not (new := [shield for shield in dict.fromkeys(shields) if shield not in had]):
         return []
     return [with_shield(asked, "\n\n".join(new)).removeprefix(asked.lstrip()).strip()]
@@ -74,12 +95,26 @@ def _rewritten(
     turn, upcoming = checked.turn, iter(replacements)
     if not any(replacements) and not added:
         return turn.message
-    # What we once wrote about a picture goes when the picture does.
+    return rewritten(turn.message, lambda _: next(upcoming), dialect=dialect, add=added, drop=_stale(checked))
+
+
+def _stale(checked: CheckedTurn) -> set[str]:
+    """What we once wrote about a picture goes when the picture does."""
+    signatures = checked.turn.signatures
     withdrawn = [one.contents.signed for one in checked.attachments if one.blocking and one.contents.signed]
     captions = {signature for copy in withdrawn for signature in copy.captions}
-    written = texts(turn.message, nested=True) if captions else []
-    stale = {text for text in written if turn.signatures.of("caption", text) in captions}
-    return rewritten(turn.message, lambda _: next(upcoming), dialect=dialect, add=added, drop=stale)
+    written = signatures.pieces(nested=True) if captions else []
+    return {text for text in written if signatures.of("caption", text) in captions}
+
+
+def _notes(checked: CheckedTurn, replacements: list[list[Part] | None], added: list[str]) -> list[BaseMessage]:
+    signatures, stale = checked.turn.signatures, _stale(checked)
+    earlier = [
+        text for text in signatures.pieces() if text not in stale and signatures.cover(text, "caption", "shield")
+    ]
+    captions = [part for parts in replacements for part in parts or () if isinstance(part, str)]
+    text = SEPARATOR.join([*captions, *earlier, *added])
+    return [signatures.note(text, checked.turn.name)] if text else []
 
 
 def _signed(
@@ -91,13 +126,15 @@ def _signed(
     copies: dict[str, SignedCopy | None] = {}
     for attachment, parts in zip(checked.attachments, replacements, strict=True):
         signed = attachment.contents.signed
+        if attachment.blocking:
+            written += [("lettering", digest_of(part.base64)) for part in parts or () if isinstance(part, Encoded)]
         if parts and signed and attachment.contents.digest:
             copies.setdefault(attachment.contents.digest, None)
         for result in () if attachment.blocking else attachment.results:
             if result.image and result.record:
                 captions = (
                     *(signed.captions if signed else ()),
-                    *(signatures.of("caption", c) for c in result.captions),
+                    *(signatures.of("caption", c) for c in _captions(result)),
                 )
                 copies[digest_of(result.image.base64)] = SignedCopy(result.record, captions)
     return signatures.added_to(safe, written, copies)

@@ -6,13 +6,13 @@ All of it is kept in a message's `response_metadata`, which no provider is sent.
 import base64
 import hmac
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import ormsgpack
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
@@ -20,13 +20,15 @@ from vald_guard.images.intake import take_in
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Encoded
 from vald_guard.images.sources import Limits
-from vald_guard.messages.walking import texts
+from vald_guard.messages.containers import texts
+from vald_guard.messages.walking import SEPARATOR
 from vald_guard.pipeline.observations import CopyRecord
 
-Purpose = Literal["caption", "shield"]
-"""Text that we put in an attachment's place, or a shield prompt."""
+Purpose = Literal["caption", "shield", "lettering", "note"]
+"""Text in an attachment's place, a shield prompt, the digest of a notice drawn as an image, or a message of ours."""
 
 _TEXTS, _COPIES, _ORIGINAL = "vald_guard_signatures", "vald_guard_copies", "vald_guard_retry"
+_LENGTHS = "vald_guard_lengths"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,23 @@ class Signatures:
     def cover(self, text: str, *purposes: Purpose) -> bool:
         return bool(self._texts) and any(self.of(purpose, text) in self._texts for purpose in purposes)
 
+    def pieces(self, *, nested: bool = False) -> list[str]:
+        """The message's texts, with what we once joined to a string set apart again."""
+        rest, ours = self._message.content, list[str]()
+        if not isinstance(rest, str) or not self._texts:
+            return texts(self._message, nested=nested)
+        while tail := next((rest[-size:] for size in self._lengths if self._ends_with_ours(rest, size)), None):
+            rest, ours = rest.removesuffix(SEPARATOR + tail), [tail, *ours]
+        return [rest, *ours]
+
+    def _ends_with_ours(self, text: str, size: int) -> bool:
+        return text.endswith(SEPARATOR, 0, -size) and self.cover(text[-size:], "caption", "shield")
+
+    @property
+    def _lengths(self) -> set[int]:
+        sizes = self._message.response_metadata.get(_LENGTHS)
+        return {size for size in sizes if isinstance(size, int) and size > 0} if isinstance(sizes, list) else set()
+
     def copy(self, digest: str) -> SignedCopy | None:
         """What we wrote down about the image with this digest, if it is ours."""
         with suppress(ValidationError):  # Another release may have written it, and then it is checked again.
@@ -67,7 +86,7 @@ class Signatures:
         return None
 
     def added_to(
-        self, safe: BaseMessage, written: Iterable[tuple[Purpose, str]], copies: Mapping[str, SignedCopy | None]
+        self, safe: BaseMessage, written: Sequence[tuple[Purpose, str]], copies: Mapping[str, SignedCopy | None]
     ) -> BaseMessage:
         """`copies` are by digest, with `None` for one that has left the message."""
         sealed = {
@@ -76,9 +95,19 @@ class Signatures:
         }
         added = {
             _TEXTS: sorted(self._texts | {self.of(purpose, text) for purpose, text in written}),
+            _LENGTHS: sorted(self._lengths | {len(text) for _, text in written}),
             _COPIES: {digest: seal for digest, seal in (self._copies | sealed).items() if seal},
         }
         return safe.model_copy(update={"response_metadata": safe.response_metadata | added})
+
+    def note(self, text: str, name: str) -> HumanMessage:
+        """A message of ours about this one. Its id is the same each time, so that it replaces itself in a state."""
+        own_id = f"vald-guard-{self.of('note', self._message.id or name)[:32]}"
+        return HumanMessage(text, id=own_id, response_metadata={_TEXTS: [self.of("note", text)]})
+
+    @property
+    def is_note(self) -> bool:
+        return isinstance(self._message.content, str) and self.cover(self._message.content, "note")
 
     def with_original(self, safe: BaseMessage) -> BaseMessage:
         """`safe`, holding the message as it came, so that the next call can check that again."""

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from vald_guard.images.keyed import Key
+from vald_guard.messages.containers import role
+from vald_guard.messages.markup import without_pictures
 from vald_guard.messages.signatures import Signatures
-from vald_guard.messages.walking import role, texts
 
 
 @dataclass(eq=False)
@@ -29,11 +30,15 @@ class Turn:
 
 
 def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
+    """Our own notes are left out, and are written anew from the messages that they are about."""
     turns, unanswered, words, said = list[Turn](), list[Turn](), "", hashlib.sha256()
     for given in messages:
         message = Signatures(key, given).restored()
         signatures, speaker = Signatures(key, message), role(message)
-        own = "\n".join(text for text in texts(message) if not signatures.cover(text, "caption", "shield"))
+        if signatures.is_note:
+            continue
+        theirs = (text for text in signatures.pieces() if not signatures.cover(text, "caption", "shield"))
+        own = "\n".join(map(without_pictures, theirs))
         words = own if speaker == "user" else words
         said.update(repr((getattr(message, "tool_call_id", None), speaker, len(own))).encode())
         said.update(own.encode(errors="replace"))

@@ -10,20 +10,19 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from vald_guard.images.picture import Encoded
+from vald_guard.messages.containers import Container, container_of, listed, role, text_of
 from vald_guard.messages.dialects import Dialect, Part, text_block, write
-from vald_guard.messages.shapes import MAX_NESTING, Attachment, ContentBlock, block_type, recognise, stray_picture
+from vald_guard.messages.markup import may_hold_pictures, with_pictures_replaced
+from vald_guard.messages.own_items import is_own_item
+from vald_guard.messages.shapes import MAX_NESTING, Attachment, ContentBlock, recognise, stray_picture
 
 Replace = Callable[[Attachment], Sequence[Part] | None]
 """Gives what takes an attachment's place, or `None` to leave it."""
 
-
-@dataclass(frozen=True)
-class _Container:
-    """A block that holds others at `path`."""
-
-    path: tuple[str, ...]
-    dialect: Dialect | None = None
-    from_tool: bool = False
+LISTS = ("images", "experimental_attachments")
+"""Where Ollama and Vercel's AI SDK put a message's files, beside its content."""
+SEPARATOR = "\n\n"
+"""Between what we add to content that is a string, and stays one."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,8 @@ class _Place:
 def attachments(message: BaseMessage) -> list[Attachment]:
     """In the order in which `rewritten` meets them."""
     found: list[Attachment] = []
-    rewritten(message, found.append)
+    if message.additional_kwargs or not isinstance(message.content, str) or may_hold_pictures(message.content):
+        rewritten(message, found.append)
     return found
 
 
@@ -48,52 +48,58 @@ def rewritten(
     add: Sequence[str] = (),
     drop: Collection[str] = (),
 ) -> BaseMessage:
-    """A copy with its attachments replaced, the texts in `add` appended and the text blocks in `drop` left out.
+    """A copy with its attachments replaced, the texts in `add` put in, and those in `drop` left out.
 
     If that changes nothing, it is the message itself.
     """
     content: Any = message.content
-    extra = dict(message.additional_kwargs)
+    extra, speaker = message.additional_kwargs, role(message)
     if extra.get("type") == "computer_call_output":
         dialect = "screenshot"
         content = [{"type": "input_image", "image_url": content}] if isinstance(content, str) else content
-    place, walk = _Place(dialect, role(message) == "tool"), _Walk(replacement, drop)
-    before = _listed(content)
-    blocks = walk.items(before, place)
-    listed, notes = walk.bare_images(extra.get("images"), place)
-    if blocks is None and listed is None and not add:
+    for text in drop if isinstance(content, str) else ():
+        content = content.replace(SEPARATOR + text, "")
+    place, walk = _Place(dialect, speaker == "tool"), _Walk(replacement, drop)
+    blocks = walk.items(listed(content), place)
+    lists, beside = walk.lists(extra, place)
+    if blocks is None and not lists and not add:
         return message
-    if listed is not None:
-        extra["images"] = listed
-    blocks = [text_block(item) if isinstance(item, str) else item for item in (before if blocks is None else blocks)]
-    blocks += [text_block(text) for text in (*notes, *add)]
-    is_still_text = not isinstance(content, list) and all(block.keys() == {"type", "text"} for block in blocks)
-    content = "\n\n".join(block["text"] for block in blocks) if is_still_text else blocks
-    return message.model_copy(update={"content": content, "additional_kwargs": extra})
+    blocks = [
+        text_block(item) if isinstance(item, str) else item for item in (listed(content) if blocks is None else blocks)
+    ]
+    blocks = _with_texts([*blocks, *write(beside, {}, "openai")], add, speaker)
+    if not isinstance(content, list) and all(
+        isinstance(one, dict) and one.keys() == {"type", "text"} for one in blocks
+    ):
+        content = SEPARATOR.join(str(block["text"]) for block in blocks)
+    else:
+        content = blocks
+    return message.model_copy(update={"content": content, "additional_kwargs": extra | lists})
 
 
-def role(message: BaseMessage) -> str:
-    """ "user", "tool", "assistant" or "system". Some providers put tool results in a user's message."""
-    named = str(getattr(message, "role", message.type)).lower().removesuffix("messagechunk")
-    if named in ("tool", "function"):
-        return "tool"
-    if named in ("ai", "assistant"):
-        return "assistant"
-    if named in ("system", "developer"):
-        return "system"
-    holders = [_container(item) if isinstance(item, dict) else None for item in _listed(message.content)]
-    return "tool" if holders and all(holder and holder.from_tool for holder in holders) else "user"
+def _with_texts(blocks: list[Any], texts: Sequence[str], speaker: str) -> list[Any]:
+    """A provider takes no text among the results of tools, nor between a call and its result."""
+    if texts and speaker in ("tool", "assistant"):
+        for index, block in reversed(list(enumerate(blocks))):
+            found: list[Attachment] = []
+            _Walk(found.append).items([block], _Place("langchain", speaker == "tool"))
+            if found and speaker == "assistant":
+                return [*blocks[: index + 1], *map(text_block, texts), *blocks[index + 1 :]]
+            if found and (result := _result_with_texts(block, texts)):
+                return [*blocks[:index], result, *blocks[index + 1 :]]
+    return [*blocks, *map(text_block, texts)]
 
 
-def texts(message: BaseMessage, *, nested: bool = False) -> list[str]:
-    """The text of the message's own blocks and, with `nested`, of the blocks in those."""
-    found, items = [], _listed(message.content)
-    for _ in range(MAX_NESTING if nested else 1):
-        found += [text for item in items if (text := _text(item))]
-        holders = [(item, _container(item)) for item in items if nested and isinstance(item, dict)]
-        if not (items := [inner for item, holder in holders if holder for inner in _listed(_at(item, holder.path))]):
-            break
-    return found
+def _result_with_texts(block: Any, texts: Sequence[str], depth: int = 0) -> ContentBlock | None:
+    """`None` if the block is no tool's result that can hold text."""
+    if depth >= MAX_NESTING or (container := container_of(block)) is None:
+        return None
+    held = container.held(block)
+    if container.dialect is None:
+        return (inner := _result_with_texts(held, texts, depth + 1)) and container.holding(block, inner)
+    if not container.from_tool or not isinstance(held, list):
+        return None
+    return container.holding(block, [*held, *(text_block(text, container.dialect) for text in texts)])
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,7 @@ class _Walk:
     """Each method gives `None` for content that stays as it is."""
 
     replacement: Replace
-    drop: Collection[str]
+    drop: Collection[str] = ()
 
     def items(self, items: Sequence[Any], place: _Place) -> list[Any] | None:
         results = [self._item(item, place) for item in items]
@@ -111,49 +117,76 @@ class _Walk:
             new for old, result in zip(items, results, strict=True) for new in ([old] if result is None else result)
         ]
 
-    def bare_images(self, images: object, place: _Place) -> tuple[list[Any] | None, list[str]]:
-        """Ollama's list of base64 strings. It can hold no text, so any comes back beside it."""
-        kept, notes, changed = [], [], False
-        for image in _listed(images):
-            block = image if isinstance(image, dict) else {"type": "image", "image": image}
-            parts = self._parts_for(recognise(block), place)
-            if parts is None:
-                kept.append(image)
-                continue
-            changed = True
-            notes += [part for part in parts if isinstance(part, str)]
-            copies = [part for part in parts if isinstance(part, Encoded)]
-            kept += write(copies, block, "openai") if image is block else [copy.base64 for copy in copies]
-        return kept if changed else None, notes
+    def lists(self, extra: dict[str, Any], place: _Place) -> tuple[dict[str, list[Any]], list[Part]]:
+        """The lists beside the content that have changed, and the text that they have no room for."""
+        changed, beside = {}, list[Part]()
+        for name in LISTS:
+            kept = []
+            for entry in listed(extra.get(name)):
+                if (parts := self._parts_for(_listed_file(entry, name), place)) is None:
+                    kept.append(entry)
+                    continue
+                changed[name] = kept
+                beside += [part for part in parts if isinstance(part, str)]
+                kept += [_list_entry(part, entry, name) for part in parts if isinstance(part, Encoded)]
+        # With `output_version="v0"`, ChatOpenAI keeps the model's own items here, and sends them again.
+        if (items := self.items(listed(extra.get("tool_outputs")), place)) is not None:
+            beside += [text for item in items if (text := text_of(item))]
+            changed["tool_outputs"] = [item for item in items if not text_of(item)]
+        return changed, beside
 
     def _item(self, item: object, place: _Place) -> list[Any] | None:
-        if self.drop and _text(item) in self.drop:
+        if self.drop and text_of(item) in self.drop:
             return []
         if isinstance(item, str):
-            return None
+            return self._text(item, place)
         if not isinstance(item, dict):
             return self._replaced(stray_picture(item, place.depth), {}, place)
         if place.depth >= MAX_NESTING:
             return self._replaced(Attachment(unreadable="nesting"), {}, place)
-        if (container := _container(item)) is None:
-            return self._replaced(recognise(item, place.depth), item, place)
-        if stray := stray_picture(_with(item, container.path, None), place.depth):
-            return self._replaced(stray, {}, place)
-        return self._inside(item, container, place)
+        if container := container_of(item):
+            stray = stray_picture(container.holding(item, None), place.depth)
+            return self._replaced(stray, {}, place) if stray else self._inside(item, container, place)
+        if attachment := recognise(item, place.depth, from_tool=place.from_tool):
+            return self._replaced(attachment, item, place)
+        if isinstance(text := item.get("text"), str) and (results := self._text(text, place)):
+            return [item | {"text": results[0]}, *results[1:]]
+        return None
 
-    def _inside(self, block: ContentBlock, container: _Container, place: _Place) -> list[Any] | None:
-        held = _at(block, container.path)
+    def _text(self, text: str, place: _Place) -> list[Any] | None:
+        """The text with our copies in its markup, and then blocks for what else is written about them."""
+        after: list[Part] = []
+
+        def url(picture: Attachment) -> str | None:
+            if not (parts := self._parts_for(picture, place)):
+                return None
+            after.extend(parts[isinstance(parts[0], Encoded) :])
+            return parts[0].data_url if isinstance(parts[0], Encoded) else ""
+
+        new = with_pictures_replaced(text, url)
+        return None if new is None else [new, *write(after, {}, place.dialect)]
+
+    def _inside(self, block: ContentBlock, container: Container, place: _Place) -> list[Any] | None:
+        held = container.held(block)
         depth = place.depth + len(container.path) + isinstance(held, list)
         inner = _Place(container.dialect or place.dialect, container.from_tool or place.from_tool, depth)
-        if (results := self.items(_listed(held), inner)) is None:
+        if (results := self.items(listed(held), inner)) is None:
             return None
-        if isinstance(held, list):
-            return [_with(block, container.path, results)]
+        if isinstance(held, str) and len(results) == 1:
+            return [container.holding(block, results[0])]
+        if isinstance(held, list | str):
+            blocks = [
+                text_block(one, inner.dialect) if isinstance(held, str) and one is results[0] else one
+                for one in results
+            ]
+            return [container.holding(block, blocks)]
         if container.dialect is None:  # A wrapper is needed only around what LangChain has no block for.
-            return [_with(block, container.path, result) if _container(result) else result for result in results]
-        return [result if _text(result) else _with(block, container.path, result) for result in results]
+            return [container.holding(block, one) if container_of(one) or _is_native(one) else one for one in results]
+        return [one if text_of(one) else container.holding(block, one) for one in results]
 
     def _replaced(self, attachment: Attachment | None, block: ContentBlock, place: _Place) -> list[ContentBlock] | None:
+        if attachment and (place.dialect == "screenshot" or is_own_item(block)):
+            attachment = replace(attachment, needs_image=True)
         parts = self._parts_for(attachment, place)
         return None if parts is None else write(parts, block, place.dialect)
 
@@ -163,41 +196,21 @@ class _Walk:
         return self.replacement(replace(attachment, from_tool=True) if place.from_tool else attachment)
 
 
-def _container(block: ContentBlock) -> _Container | None:
-    named = block_type(block)
-    if named.endswith("tool_result") and isinstance(block.get("content"), list | str):
-        return _Container(("content",), "anthropic", from_tool=True)
-    if named == "document" and _at(block, ("source", "type")) == "content":
-        return _Container(("source", "content"), "anthropic")
-    if named == "computer_call_output":
-        return _Container(("output",), "screenshot", from_tool=True)
-    if named.endswith("call_output"):
-        return _Container(("output",), "responses", from_tool=True)
-    if named == "non_standard":
-        return _Container(("value",))
-    if isinstance(block.get("toolResult"), dict):
-        return _Container(("toolResult", "content"), "bedrock", from_tool=True)
-    if isinstance(block.get("guardContent"), dict):
-        return _Container(("guardContent",), "bedrock")
-    return None
+def _is_native(block: object) -> bool:
+    return isinstance(block, dict) and is_own_item(block) and block.get("type") != "image"
 
 
-def _text(item: object) -> str | None:
-    text = item.get("text") if isinstance(item, dict) else item
-    return text if isinstance(text, str) else None
+def _listed_file(entry: object, name: str) -> Attachment | None:
+    if not isinstance(entry, dict):
+        return recognise({"type": "image", "image": entry})
+    if name == "images":
+        return recognise(entry)
+    return recognise({"type": "file", "mime_type": entry.get("contentType")} | entry)
 
 
-def _listed(content: object) -> list[Any]:
-    if isinstance(content, list | tuple):
-        return list(content)
-    return [] if content is None or (isinstance(content, str) and not content) else [content]
-
-
-def _at(block: Any, path: tuple[str, ...]) -> Any:
-    for key in path:
-        block = block.get(key) if isinstance(block, dict) else None
-    return block
-
-
-def _with(block: ContentBlock, path: tuple[str, ...], value: object) -> ContentBlock:
-    return {**block, path[0]: _with(block[path[0]], path[1:], value) if path[1:] else value}
+def _list_entry(copy: Encoded, original: object, name: str) -> object:
+    if name == "images":
+        return write([copy], original, "openai")[0] if isinstance(original, dict) else copy.base64
+    label = original.get("name") if isinstance(original, dict) else None
+    named = {"name": label} if isinstance(label, str) and not stray_picture(label) else {}
+    return {**named, "contentType": copy.mime_type, "url": copy.data_url}
