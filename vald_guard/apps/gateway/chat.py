@@ -12,10 +12,12 @@ from starlette.responses import Response
 from vald_guard.apps.gateway.protocol import EVENT_STREAM, Completion, GatewayError
 from vald_guard.integrations.refusal import FINISH_REASON
 from vald_guard.messages.shapes import stray_picture
+from vald_guard.messages.walking import LISTS
 
-_CHECKED_IN_MESSAGE = ("content", "images")
+_CHECKED_IN_MESSAGE = ("content", *LISTS)
 # Fields in which some servers take pictures. Go's JSON reader, which Ollama uses, also ignores the case of a name.
 _CARRIERS = {"messages", "content", "image", "images", "image_url", "image_data", "multimodal_data", "multi_modal_data"}
+_CARRIERS |= set(LISTS)
 _TEXT_ONLY = {"model", "role", "tools", "functions", "tool_calls", "tool_choice", "response_format", "stop"}
 
 
@@ -53,7 +55,7 @@ class ChatRequest:
             ChatMessage.model_construct(
                 role=str(message.get("role")),
                 content=message.get("content"),
-                additional_kwargs={"images": message.get("images")},
+                additional_kwargs={name: message[name] for name in LISTS if name in message},
                 response_metadata={},
                 tool_call_id=message.get("tool_call_id"),
             )
@@ -81,15 +83,16 @@ class ChatRequest:
 
 
 def _checked_fields(message: BaseMessage) -> dict[str, Any]:
-    images = message.additional_kwargs["images"]
-    return {"content": message.content} | ({} if images is None else {"images": images})
+    return {"content": message.content} | message.additional_kwargs
 
 
 def _refuse_stray_pictures(fields: dict[str, Any], checked: tuple[str, ...]) -> None:
     for name, value in fields.items():
         if name in checked or name in _TEXT_ONLY or not value:
             continue
-        if name.casefold() in _CARRIERS or stray_picture(value):
+        # The names in `metadata` are the app's own, and mean nothing to a server.
+        searched = list(value.values()) if name == "metadata" and isinstance(value, dict) else value
+        if name.casefold() in _CARRIERS or stray_picture(searched, is_content=False):
             raise GatewayError(
                 400,
                 f"The field {name[:40]!r} may carry a picture that the guard can't check. "
