@@ -28,6 +28,7 @@ UNREADABLE = {
     "after an archive": office() + PNG,
     "an office file that shows its preview": office(**{"word/_rels/a.rels": '<a b="../docProps/thumbnail.jpeg"/>'}),
     "called printer settings": office(**{"word/printerSettings/printerSettings2.bin": saved("TGA")}),
+    "old spreadsheet": OLD_WORD + bytes.fromhex("7f002020090001000c4401000c000000") + NOISE,
     "old office": OLD_WORD + b"\x80\x7a\x1f\xf0" + NOISE,
 }
 

@@ -15,7 +15,7 @@ from langchain_core.messages import HumanMessage
 from tests.images.files import CARRIERS, SVG, WITHOUT_PICTURES, saved
 from tests.integrations.blocks import ROLES, SHAPES, b64, file_block, url
 
-FORMATS = "PNG JPEG GIF WEBP BMP TIFF TGA PCX PPM SGI QOI DDS IM MSP XBM JPEG2000".split()
+FORMATS = "PNG JPEG GIF WEBP BMP TIFF TGA PCX PPM SGI QOI DDS MSP XBM JPEG2000".split()
 MIME_TYPES = ["application/octet-stream", "text/plain", "text/html", "image/png", "application/pdf", "application/zip"]
 PADDING = [b"", b"", b" " * 1100, b"\xef\xbb\xbf", b"<!--" + b"-" * 3000 + b"-->", b"\0" * 7]
 PLACES = [

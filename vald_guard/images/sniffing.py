@@ -65,6 +65,7 @@ _OLD_OFFICE_STREAMS = [name.encode("utf-16-le") for name in ("WordDocument", "Wo
 _OLD_OFFICE_PICTURE = _any_of(
     rb"[\x40\x50]\x3d\x1a\xf0|[\x60\x70]\x21\x1b\xf0|[\x20\x30]\x54\x1c\xf0|([\xa0\xb0]\x46|[\x20\x30]\x6e)[\x1d\x2a]\xf0",
     rb"[\0\x10]\x6e\x1e\xf0|[\x80\x90]\x7a\x1f\xf0|[\x40\x50]\x6e\x29\xf0",
+    rb"[\x7f\xe9]\0..\x09\0\x01\0....\x0c\0\0\0",  # Excel's own records for a bitmap
 )
 
 _PICTURE_NAME = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|hei[cf]|avif|svg|[ew]mf|pdf|mp4|mov|webm)$", re.IGNORECASE)
