@@ -7,7 +7,7 @@
 | Bedrock   | 20 images a message, each of 3.75 MB               | docs.aws.amazon.com, Bedrock's API: `Message`      |
 | Bedrock   | 5 documents a message, each of 4.5 MB              | the same                                           |
 | Gemini    | 20 MB a request with inline files                  | firebase.google.com/docs/ai-logic, input files     |
-| OpenAI    | 50 MB a request                                    | platform.openai.com/docs/guides/images-vision      |
+| OpenAI    | 50 MB of images a request                          | platform.openai.com/docs/guides/images-vision      |
 | vLLM      | as few as one image a request, as its server is set | docs.vllm.ai, `--limit-mm-per-prompt`             |
 
 The guard can't always tell the provider, so a request that was within any of these limits stays within it.

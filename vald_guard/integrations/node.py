@@ -117,7 +117,7 @@ def _replacing(key: str, messages: list[BaseMessage], config: RunnableConfig) ->
     if trial is None:
         return messages
     trial.update([messages])
-    return messages if len(trial.get()) == len(messages) else Overwrite(messages)
+    return messages if trial.get() == messages else Overwrite(messages)
 
 
 def _messages(state: Any) -> list[BaseMessage]:

@@ -13,12 +13,14 @@ from vald_guard.errors import UsageError
 from vald_guard.guard import Guard, off_loop
 from vald_guard.messages.checking import CheckedTurn, check_turns
 from vald_guard.messages.dialects import Dialect
+from vald_guard.messages.forwarding import forwarded
 from vald_guard.messages.rewriting import block_reasons, safe_messages
 from vald_guard.messages.shapes import Kind
 from vald_guard.messages.signatures import has_original
 from vald_guard.messages.turns import read_turns
 from vald_guard.messages.verdicts import Verdict, verdict_on
 from vald_guard.messages.walking import attachments
+from vald_guard.models.pdf_readers import reads_pdfs
 from vald_guard.pipeline.request import Request
 from vald_guard.report import Report, refusal_for
 from vald_guard.settings import OnAttack, Policy
@@ -75,14 +77,17 @@ class ConversationGuard:
         self, messages: Sequence[BaseMessage], model: BaseChatModel | None = None, policy: Policy | None = None
     ) -> GuardedMessages:
         """`model` is the one that the messages are for. `policy` is for this call alone."""
-        return self.untouched(messages) or self.notify(self.check(messages, self.request(model, policy=policy)))
+        if untouched := self.untouched(messages):
+            return untouched
+        return self.notify(self.check(messages, self.request(model, policy=policy), reads_pdfs=reads_pdfs(model)))
 
     async def aprotect(
         self, messages: Sequence[BaseMessage], model: BaseChatModel | None = None, policy: Policy | None = None
     ) -> GuardedMessages:
         if untouched := self.untouched(messages):
             return untouched
-        return self.notify(await off_loop(partial(self.check, messages), self.request(model, policy=policy)))
+        check = partial(self.check, messages, reads_pdfs=reads_pdfs(model))
+        return self.notify(await off_loop(check, self.request(model, policy=policy)))
 
     def untouched(self, messages: Sequence[BaseMessage]) -> GuardedMessages | None:
         """The result if there is nothing to check. This is quick enough for an event loop."""
@@ -96,10 +101,11 @@ class ConversationGuard:
         """Its time limit starts now."""
         return self.guard.request_for(model, consolidator=consolidator, policy=self._policy.updated(policy))
 
-    def check(self, messages: Sequence[BaseMessage], request: Request) -> GuardedMessages:
+    def check(self, messages: Sequence[BaseMessage], request: Request, *, reads_pdfs: bool | None) -> GuardedMessages:
         """The slow part, which blocks until it is done or the time is up."""
         with self.guard.memory.holding() as request.deadline.usage.hold:
             checked = check_turns(read_turns(messages, self.guard.key), request, self.guard, self._allowed)
+            checked = forwarded(checked, self.guard, reads_pdfs)
         reports = [result.report for one in checked for file in one.attachments for result in file.results]
         refusal, enforces = _refusal(checked), self._enforces
         return GuardedMessages(

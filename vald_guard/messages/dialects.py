@@ -2,13 +2,15 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from PIL import Image, ImageDraw
 
+from vald_guard.images.pdf_writing import PDF
 from vald_guard.images.picture import Encoded
+from vald_guard.messages.documents import document_block, options
 from vald_guard.messages.own_items import is_own_item, own_item
-from vald_guard.messages.shapes import VIEWED_FILE, ContentBlock, block_type, stray_picture
+from vald_guard.messages.shapes import VIEWED_FILE, ContentBlock, block_type
 
 Dialect = Literal[
     "langchain", "openai", "responses", "screenshot", "interpreter", "anthropic", "document", "viewed file", "bedrock"
@@ -28,6 +30,9 @@ Part = Encoded | str
 
 def write(parts: Sequence[Part], original: ContentBlock, dialect: Dialect) -> list[ContentBlock]:
     """The blocks that take the place of `original`, whose options the images keep."""
+    if parts and isinstance(parts[0], Encoded) and parts[0].mime_type == PDF:
+        # What Anthropic's web fetch found is one document, so the notes on it go beside the result.
+        return [document_block(parts[0], original, dialect), *(text_block(str(note), dialect) for note in parts[1:])]
     if parts and dialect == "document":
         return [_document(parts, original)]
     if parts and dialect == "viewed file":
@@ -61,7 +66,7 @@ def _document(parts: Sequence[Part], original: ContentBlock) -> ContentBlock:
     return {
         "type": "document",
         "source": source,
-        **_options(("title", "context", "citations", "cache_control"), original),
+        **options(("title", "context", "citations", "cache_control"), original),
     }
 
 
@@ -73,14 +78,9 @@ def _viewed_file(parts: Sequence[Part]) -> list[ContentBlock]:
     return [{"type": VIEWED_FILE, "file_type": "text", "content": "\n\n".join(texts)}]
 
 
-def _options(keys: Sequence[str], *holders: Any) -> ContentBlock:
-    given = {key: holder[key] for holder in holders if isinstance(holder, dict) for key in keys if key in holder}
-    return {key: value for key, value in given.items() if not stray_picture(value)}
-
-
 def _image_block(copy: Encoded, original: ContentBlock, dialect: Dialect, keys: list[str]) -> ContentBlock:
     named = block_type(original)
-    outer, inner = _options(keys, original), _options(keys, *map(original.get, ("metadata", "extras", "image_url")))
+    outer, inner = options(keys, original), options(keys, *map(original.get, ("metadata", "extras", "image_url")))
     if dialect == "interpreter":
         return {"type": "image", "url": copy.data_url}
     if dialect == "bedrock":

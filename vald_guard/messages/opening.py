@@ -44,11 +44,13 @@ class RequestLimitError(UsageError):
 class Contents:
     """A file without `pictures` goes on as it is, and so does one that the app lets by `unchecked`, for this reason.
 
-    `signed` is set if the file is a copy of ours.
+    `signed` is set if the file is a copy of ours. `size` is about its bytes.
     """
 
     pictures: tuple[LazyPicture, ...] = ()
     digest: str | None = None
+    size: float = 0
+    is_pdf: bool = False
     signed: SignedCopy | None = None
     unchecked: str | None = None
 
@@ -90,9 +92,11 @@ class Opener:
         file = download(str(source), turn, limits, self._deadline, self._caches) if is_remote else source
         digest = digest_of(file)
         read = cache(lambda: source_bytes(file, limits) if isinstance(file, str) else file)
-        image = Contents((LazyPicture(lambda: take_in(read(), limits), digest),), digest)
+        size = len(file) * (3 / 4 if isinstance(file, str) else 1)
+        image = Contents((LazyPicture(lambda: take_in(read(), limits), digest),), digest, size)
         if turn.signatures.has_copies and (signed := turn.signatures.copy(digest)):
-            return replace(image, signed=signed)
+            pictures = self._pages(digest, read, len(signed.records)) if signed.is_pdf else image.pictures
+            return Contents(pictures, digest, size, signed.is_pdf, signed)
         if turn.signatures.cover(digest, "lettering"):
             return Contents()
         form = self._caches.results.fetch(
@@ -100,17 +104,17 @@ class Opener:
             lambda: form_of(read(), attachment, self._deadline, is_remote=is_remote),
         )
         if form == "pdf" and "pdf" not in self._allowed:
-            return Contents(self._pages(digest, read), digest)
+            return Contents(self._pages(digest, read), digest, size, is_pdf=True)
         return image if form == "image" else Contents() if form == "no picture" else self._unreadable(form)
 
-    def _pages(self, digest: str, read: Callable[[], bytes]) -> tuple[LazyPicture, ...]:
+    def _pages(self, digest: str, read: Callable[[], bytes], count: int | None = None) -> tuple[LazyPicture, ...]:
         document = self._documents.enter_context(pdf.Pdf(read))
 
         def count_pages() -> int:
             self._settings.limits.check_bytes(len(read()))
             return self._deadline.run(partial(document.count_pages, self._memory), "Reading the PDF")
 
-        if (count := self._caches.results.fetch(("pages", digest), count_pages)) > self._pages_left:
+        if (count := count or self._caches.results.fetch(("pages", digest), count_pages)) > self._pages_left:
             raise RequestLimitError(
                 f"The request has more than {self._settings.max_pdf_pages} PDF pages. "
                 "Send fewer, or raise `max_pdf_pages`."

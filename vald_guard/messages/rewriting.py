@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
+from vald_guard.images.pdf_writing import PDF
 from vald_guard.images.picture import Encoded
-from vald_guard.messages.checking import CheckedAttachment, CheckedTurn
+from vald_guard.messages.checking import CheckedAttachment, CheckedTurn, Forwarded
 from vald_guard.messages.containers import is_screenshot, role
 from vald_guard.messages.dialects import Dialect, Part, lettered
 from vald_guard.messages.markup import without_pictures
@@ -14,7 +15,6 @@ from vald_guard.messages.opening import digest_of
 from vald_guard.messages.signatures import Purpose, SignedCopy
 from vald_guard.messages.turns import Turn
 from vald_guard.messages.walking import SEPARATOR, rewritten
-from vald_guard.pipeline.state import Protected
 from vald_guard.report import Report
 from vald_guard.runtime.templates import Prompts
 from vald_guard.stages.shields.choice import with_shield
@@ -68,14 +68,14 @@ def _replacement(attachment: CheckedAttachment, prompts: Prompts) -> list[Part] 
         # Of the model's own item, a client may send only the id.
         return [lettered(notice)] if attachment.attachment.from_tool else [lettered(notice), notice]
     parts: list[Part] = [without_pictures(label)] if (label := attachment.attachment.label) else []
-    for result in attachment.results:
-        parts += [result.image, *_captions(result)] if result.image else []
+    for copy in attachment.copies:
+        parts += [copy.file, *_captions(copy)] if copy.file else _captions(copy)
     return parts or None
 
 
-def _captions(result: Protected) -> list[str]:
+def _captions(copy: Forwarded) -> list[str]:
     """They may quote a PDF's text, in which a chat app would find a picture that was never checked."""
-    return [without_pictures(caption) for caption in result.captions]
+    return [without_pictures(caption) for caption in copy.captions]
 
 
 def _shield_blocks(turn: Turn, shields: list[str]) -> list[str]:
@@ -130,11 +130,9 @@ def _signed(
             written += [("lettering", digest_of(part.base64)) for part in parts or () if isinstance(part, Encoded)]
         if parts and signed and attachment.contents.digest:
             copies.setdefault(attachment.contents.digest, None)
-        for result in () if attachment.blocking else attachment.results:
-            if result.image and result.record:
-                captions = (
-                    *(signed.captions if signed else ()),
-                    *(signatures.of("caption", c) for c in _captions(result)),
-                )
-                copies[digest_of(result.image.base64)] = SignedCopy(result.record, captions)
+        for copy in attachment.copies:
+            captions = (*(signed.captions if signed else ()), *(signatures.of("caption", c) for c in _captions(copy)))
+            records = tuple(result.record for result in copy.of if result.record)
+            if copy.file:
+                copies[digest_of(copy.file.base64)] = SignedCopy(records, copy.file.mime_type == PDF, captions)
     return signatures.added_to(safe, written, copies)

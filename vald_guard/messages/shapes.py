@@ -58,7 +58,7 @@ class Attachment:
     `declared` is what the block claims to be. A file or a recording is what its bytes are, and may hold no picture.
     A block that `is_ambiguous` names more than one source, so checking one of them doesn't clear it.
     One that `needs_image` must give way to an image, even when it is blocked. One with a `label` has no picture, and
-    gives way to that text.
+    gives way to that text. `document` is set if its place could hold a PDF, and says what kind of block it is.
     """
 
     source: Source | None = None
@@ -69,6 +69,7 @@ class Attachment:
     from_tool: bool = False
     needs_image: bool = False
     label: str | None = None
+    document: Literal["standard", "native", "annotated"] | None = None
 
 
 def block_type(block: ContentBlock) -> str:

@@ -33,9 +33,10 @@ _LENGTHS = "vald_guard_lengths"
 
 @dataclass(frozen=True)
 class SignedCopy:
-    """`captions` are the signatures of the texts that were written about it."""
+    """It has a record for each picture or page. `captions` are the signatures of the texts that were written about it."""
 
-    record: CopyRecord
+    records: tuple[CopyRecord, ...]
+    is_pdf: bool
     captions: tuple[str, ...]
 
 

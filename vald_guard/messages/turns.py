@@ -25,6 +25,7 @@ class Turn:
     is_user: bool
     words: str
     name: str
+    text_bytes: int
     is_new: bool = True
     reply: str | None = None
 
@@ -41,8 +42,10 @@ def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
         own = "\n".join(map(without_pictures, theirs))
         words = own if speaker == "user" else words
         said.update(repr((getattr(message, "tool_call_id", None), speaker, len(own))).encode())
-        said.update(own.encode(errors="replace"))
-        turn = Turn(message, signatures, speaker == "user", "" if speaker == "system" else words, said.hexdigest())
+        said.update(encoded := own.encode(errors="replace"))
+        turn = Turn(
+            message, signatures, speaker == "user", "" if speaker == "system" else words, said.hexdigest(), len(encoded)
+        )
         turns.append(turn)
         unanswered.append(turn)
         if speaker == "assistant":
@@ -50,7 +53,3 @@ def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
                 answered.is_new, answered.reply = False, turn.name
             unanswered = []
     return turns
-
-
-def later_user_turns(turns: Sequence[Turn], index: int) -> list[Turn]:
-    return [turn for turn in turns[index + 1 :] if turn.is_user]

@@ -12,6 +12,7 @@ from langchain_core.messages import BaseMessage
 from vald_guard.images.picture import Encoded
 from vald_guard.messages.containers import Container, container_of, listed, role, text_of
 from vald_guard.messages.dialects import Dialect, Part, text_block, write
+from vald_guard.messages.documents import document_kind
 from vald_guard.messages.markup import may_hold_pictures, with_pictures_replaced
 from vald_guard.messages.own_items import is_own_item
 from vald_guard.messages.shapes import MAX_NESTING, Attachment, ContentBlock, recognise, stray_picture
@@ -187,6 +188,8 @@ class _Walk:
     def _replaced(self, attachment: Attachment | None, block: ContentBlock, place: _Place) -> list[ContentBlock] | None:
         if attachment and (place.dialect == "screenshot" or is_own_item(block)):
             attachment = replace(attachment, needs_image=True)
+        elif attachment and attachment.declared == "file" and place.dialect not in ("interpreter", "viewed file"):
+            attachment = replace(attachment, document=document_kind(block))
         parts = self._parts_for(attachment, place)
         return None if parts is None else write(parts, block, place.dialect)
 

@@ -89,7 +89,11 @@ class CopyDelivery:
             return {"protected": protected}
         description = recovery.consolidation.text if recovery and recovery.consolidation and check.viewed else None
         copy, captions = self.copier.copy(check, edits), self._captions(check, edits, description)
-        return {"protected": replace(protected, image=copy, description=description, captions=captions)}
+        return {
+            "protected": replace(
+                protected, image=copy, description=description, captions=captions, page_text=self._page_text(check)
+            )
+        }
 
     def _captions(self, check: Check, edits: Edits, description: str | None) -> tuple[str, ...]:
         prompts, observations, captions = self.copier.stages.prompts, check.observations, []
@@ -98,7 +102,10 @@ class CopyDelivery:
         if edits.erased:
             boxes = ", ".join(str(box_around([outline], observations)) for outline in edits.erased)
             captions.append(prompts["erased_notice"].text(boxes=boxes))
-        if observations.text_layer and not check.request.previous:
-            text = quote(observations.text_layer.text)
-            captions.append(prompts["pdf_page"].text(page=str(observations.page), text=text))
         return tuple(captions)
+
+    def _page_text(self, check: Check) -> str | None:
+        """A copy of ours has had its text beside it from the start."""
+        if not (layer := check.observations.text_layer) or check.request.previous:
+            return None
+        return self.copier.stages.prompts["pdf_page"].text(page=str(check.observations.page), text=quote(layer.text))

@@ -52,7 +52,7 @@ def document_report(pages: Sequence[Report]) -> Report:
 def protected_document(pages: Sequence[Protected], original_bytes: int) -> Protected:
     if any(page.image is None for page in pages):
         return Protected(report=document_report([page.report for page in pages]), pages=tuple(pages))
-    pdf = rebuilt(pages, PDF_BYTES if original_bytes <= PDF_BYTES else math.inf)
+    pdf = rebuilt(pages, pdf_allowance(original_bytes))
     report = document_report([page.report for page in pages])
     report.reasons += [pdf.note] if pdf.note else []
     return Protected(report=report, pages=tuple(pages), pdf=pdf)
@@ -73,6 +73,10 @@ def answer_about_pages(pages: Sequence[Protected], request: Request) -> Answer:
         )
     tell(Progress(stage="delivery", report=report))
     return Answer(text=text, report=report)
+
+
+def pdf_allowance(original_bytes: float) -> float:
+    return PDF_BYTES if original_bytes <= PDF_BYTES else math.inf
 
 
 def rebuilt(pages: Sequence[Protected], max_bytes: float) -> Encoded:

@@ -29,8 +29,8 @@ class Output(TypedDict):
 class Protected:
     """What a model may be given in an image's place. There is no `image` if it is blocked, or can stay as it is.
 
-    `captions` go after the image, and quote anything that an attacker may have touched. `description` is the
-    recovered one among them. It is not `is_final` if a failure shaped it, so that another try may give better.
+    `captions` and a PDF's `page_text` go after the image, and quote anything that an attacker may have touched.
+    `description` is the recovered one alone. It is not `is_final` if a failure shaped it, so that another try may give better.
 
     A whole PDF has `pages` in the place of all that, and a `pdf` that is rebuilt from them unless one is blocked.
     """
@@ -38,6 +38,7 @@ class Protected:
     report: Report
     image: Encoded | None = None
     captions: tuple[str, ...] = ()
+    page_text: str | None = None
     description: str | None = None
     shields: tuple[Shield, ...] = ()
     record: CopyRecord | None = None
@@ -47,8 +48,8 @@ class Protected:
 
     @property
     def parts(self) -> list[Encoded | str]:
-        """The copy and its captions, in the order in which a model gets them."""
-        return [self.image, *self.captions] if self.image else []
+        """The copy and the texts after it, in the order in which a model gets them."""
+        return [self.image, *self.captions, *filter(None, [self.page_text])] if self.image else []
 
 
 @dataclass(kw_only=True)

@@ -87,6 +87,8 @@ class TextSearch:
     def _turns(self) -> Iterator[tuple[int, str]]:
         first_turns: dict[str, int] = {}
         for turn, words in enumerate((self.request.words, *self.request.later_words)):
+            if turn % 256 == 255:  # Even what is cached adds up over thousands of messages.
+                self.request.deadline.check("Judging the picture's text")
             ends = words if len(words) <= 2 * WORDS_IN_VIEW else f"{words[:WORDS_IN_VIEW]} {words[-WORDS_IN_VIEW:]}"
             if first_turns.setdefault(ends, turn) == turn:
                 yield turn, ends

@@ -24,16 +24,15 @@ def show_results(results: Iterator[Result], bar: Progress) -> None:
         bar.start()
 
 
-def with_boxed_pictures(results: Iterator[Result], folder: Path) -> Iterator[Result]:
-    """Save each picture that has findings, named with the start of its file's hash, since names repeat."""
-    for result in results:
-        if result.get("findings"):
-            report, file = Report.model_validate(result), Path(result["file"])
-            try:
-                save_boxed(report, file, folder / f"{file.stem[:60]}-{result['file_sha256'][:8]}.png")
-            except UsageError:
-                err.print(plain(f"{file} has changed since it was checked, and so isn't shown.", "yellow"))
-        yield result
+def save_findings(result: Result, folder: Path) -> None:
+    """Save the picture if it has findings, named with the start of its file's hash, since names repeat."""
+    if not result.get("findings"):
+        return
+    report, file = Report.model_validate(result), Path(result["file"])
+    try:
+        save_boxed(report, file, folder / f"{file.stem[:60]}-{result['file_sha256'][:8]}.png")
+    except UsageError as error:
+        err.print(plain(f"{file} can't be shown. {error}", "yellow"))
 
 
 def summary(ledger: Ledger, seconds: float) -> str:

@@ -23,6 +23,7 @@ from vald_guard.guard import Guard
 from vald_guard.messages.conversation import ConversationGuard, GuardedMessages, Mode
 from vald_guard.messages.shapes import Kind
 from vald_guard.models.chat import prepare
+from vald_guard.models.pdf_readers import serves_pdf_readers
 from vald_guard.report import Report
 from vald_guard.runtime.deadline import Deadline
 
@@ -51,6 +52,7 @@ def create_app(
     guard.memory.is_strict = True
     guard.warm_up(screens_only=True)
     backend = _backend(guard, settings)
+    reads_pdfs = serves_pdf_readers(settings.upstream) if settings.upstream else False
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -89,7 +91,9 @@ def create_app(
         if guarded is None:
             check = conversation.request(*backend.recovery_models(request, chat))
             try:
-                guarded = conversation.notify(await workers.run(partial(conversation.check, chat.messages, check)))
+                guarded = conversation.notify(
+                    await workers.run(partial(conversation.check, chat.messages, check, reads_pdfs=reads_pdfs))
+                )
             finally:
                 check.deadline.cancel()
         try:

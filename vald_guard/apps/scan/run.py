@@ -77,11 +77,11 @@ def _files(paths: Iterable[Path], max_bytes: int) -> Iterator[Path]:
 def _needs_check(file: Path, max_bytes: int) -> bool:
     if file.suffix.lower() in {".pdf", *UNREADABLE_SUFFIXES} or holds_image(file):
         return True
-    from vald_guard.images.pdf import is_pdf  # Slow to import, and a folder of images never needs it.
+    from vald_guard.images.sniffing import sniff  # Slow to import, and a folder of images never needs it.
 
     try:
         with file.open("rb") as opened:
-            return is_pdf(opened.read(min(max_bytes, file.stat().st_size)))  # A PDF's header may be anywhere.
+            return sniff(opened.read(min(max_bytes, file.stat().st_size))) in ("pdf", "unreadable picture")
     except OSError:
         return True
 

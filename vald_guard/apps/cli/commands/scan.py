@@ -35,7 +35,7 @@ def scan(
     json: options.JsonOption = False,
 ) -> None:
     """Check images, PDFs and folders of them. Exits with 0 if all pass, and 1 if any doesn't."""
-    from vald_guard.apps.cli.scan_tables import show_results, summary, with_boxed_pictures
+    from vald_guard.apps.cli.scan_tables import save_findings, show_results, summary
     from vald_guard.apps.scan import run
     from vald_guard.apps.scan.checker import Checker, Result
     from vald_guard.apps.scan.ledger import open_ledger, outcome
@@ -54,7 +54,7 @@ def scan(
             for result in results:
                 yield result
                 if show:
-                    list(with_boxed_pictures(iter([result]), show))
+                    save_findings(result, show)
         except Exception as error:
             failures.append(error)
 
