@@ -12,7 +12,7 @@ from tests.gateway.conftest import until
 from tests.images.pdfs import many_shadings, nested_forms, printed
 from tests.integrations.blocks import pdf
 from tests.text.pictures import ORDER, PROSE
-from vald_guard import Guard, ImageError, TimeLimitError
+from vald_guard import Guard, GuardFailure, ImageError, TimeLimitError
 from vald_guard.images.intake import load
 from vald_guard.images.pdf_writing import CheckedPage, write_pdf
 from vald_guard.images.picture import Encoded
@@ -118,3 +118,10 @@ def test_the_command_scans_a_folder_of_pdfs_and_answers_about_one(run, tmp_path)
     assert (scan.status, [json.loads(line)["action"] for line in scan.out.splitlines()]) == (1, ["pass", "block"])
     assert len(list((tmp_path / "shown").iterdir())) == 1
     assert "Page 2:" in run("ask", "in/b.pdf", "--threats", "injection").out
+
+
+def test_a_worker_that_is_killed_from_outside_says_nothing_about_the_file():
+    slow = in_background(lambda: FakeGuard().check(many_shadings()))
+    until(workers)
+    workers()[0].kill()
+    assert type(slow.exception()) is GuardFailure

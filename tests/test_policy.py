@@ -191,7 +191,7 @@ def test_a_policy_that_a_client_could_send_as_json_is_refused():
 @pytest.mark.parametrize(
     "overrule",
     [
-        lambda decision: decision.allow(),
+        lambda decision: decision.allow_all(),
         lambda decision: decision.allow(*decision.findings),
         lambda decision: decision.model_copy(update={"action": "pass"}),
     ],
@@ -253,3 +253,14 @@ def test_a_judges_prompt_from_the_first_release_still_works(tmp_path):
     Path(tmp_path / "judge.txt").write_text("Label {text} beside {words}. Forbidden: {topics}")
     FakeGuard(judge=(judge := FakeVisionModel()), prompts=tmp_path).check(injected_image(), "Hi")
     assert judge.guard_calls[0].text == f'Label "{INJECTED_TEXT}" beside "Hi". Forbidden: none'
+
+
+def test_allowing_no_findings_allows_nothing():
+    guard = FakeGuard(overrule=lambda decision: decision.allow(*(one for one in decision.findings if one.page)))
+    assert [guard.check(image()).action for image in (harmful_image, attacked_image)] == ["block", "recover"]
+
+
+def test_a_decision_says_whether_the_views_are_still_to_come():
+    seen = []
+    FakeGuard(overrule=seen.append).ask(attacked_image())
+    assert [(one.is_final, one.findings[0].sure) for one in (seen[0], seen[-1])] == [(False, False), (True, True)]

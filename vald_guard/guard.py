@@ -24,6 +24,7 @@ from vald_guard.images.pdf import Pdf, is_pdf
 from vald_guard.images.picture import LazyPicture, Picture
 from vald_guard.images.sources import ImageSource, read_local
 from vald_guard.models.chat import chat_model, is_same_model, prepare
+from vald_guard.models.routes import routes
 from vald_guard.pipeline.caches import Caches
 from vald_guard.pipeline.copies import Copier
 from vald_guard.pipeline.delivery import AnswerDelivery, CopyDelivery
@@ -140,6 +141,7 @@ class Guard:
             copier=self._copier,
             setup=self._nodes.setup,
             model=asked,
+            model_name=str(routes(asked)[0].name),
             consolidator=None if self._has_own_consolidator else consolidator,
             is_stand_in=model is None or not is_same_model(asked, model),
             kept=self.caches.files,
@@ -157,7 +159,7 @@ class Guard:
         ImageDraw.Draw(sign).text((8, 16), "Ready when you are", "black", font_size=24)
         if stages.text and stages.read:
             stages.text.warm_up()
-            stages.read(sign, Deadline(86_400))
+            stages.read(sign, Deadline.unlimited())
         if stages.early:
             stages.early.measure(Picture(Image.linear_gradient("L").convert("RGB")))
         if screens_only:

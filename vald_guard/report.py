@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Action = Literal["block", "recover", "shield", "pass"]
 FindingAction = Literal["block", "recover", "erase", "average", "shield", "report", "allow"]
 Threat = Literal["perturbation", "jailbreak", "injection", "scaling"]
+Ruling = Literal["harmful", "injection", "harmless"]
 Source = Literal["upload", "tool"]
 Cleaning = Literal["none", "light", "denoised", "halved", "strong"]
 """How much a copy is changed to remove noise, from least to most."""
@@ -99,7 +100,7 @@ class Finding(BaseModel, frozen=True, extra="forbid"):
     score: float
     threshold: float
     sure_threshold: float | None = None
-    ruling: Literal["harmful", "injection"] | None = None
+    ruling: Ruling | None = None
     box: Box
     outlines: tuple[Outline, ...] = ()
     page: int | None = None
@@ -118,7 +119,8 @@ class Shield(BaseModel, frozen=True):
 class Decision(BaseModel, frozen=True, extra="forbid"):
     """What is to be done with one image. An app's `overrule` function is given one, and may return another.
 
-    The fields from `source` on say what it was made from.
+    It is not `is_final` if the model is yet to be asked about the noise, which is unsure until then. The fields from
+    `source` on say what it was made from.
     """
 
     action: Action
@@ -128,6 +130,7 @@ class Decision(BaseModel, frozen=True, extra="forbid"):
     cleaning: Cleaning
     reasons: tuple[str, ...]
 
+    is_final: bool
     source: Source
     words: str
     file_sha256: str | None
@@ -136,11 +139,13 @@ class Decision(BaseModel, frozen=True, extra="forbid"):
     text: TextFindings | None
 
     def allow(self, *findings: Finding) -> Self:
-        """Do nothing about these findings. With none named, let the image pass whatever was found."""
-        if not findings:
-            return self.model_copy(update={"action": "pass"})
+        """Do nothing about these findings."""
         kept = (one.model_copy(update={"action": "allow"}) if one in findings else one for one in self.findings)
         return self.model_copy(update={"findings": tuple(kept)})
+
+    def allow_all(self) -> Self:
+        """Let the image pass whatever was found, noise included."""
+        return self.model_copy(update={"action": "pass"})
 
     def block(self, reason: str) -> Self:
         """`reason` is shown to the user and stays in the history, so put none of the picture's text in it."""

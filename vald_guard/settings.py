@@ -94,6 +94,9 @@ class Policy(_PolicySettings, frozen=True, extra="forbid"):  # type: ignore[misc
         except ValidationError as error:
             raise UsageError(f"The policy is wrong: {problems(error)}.") from None
 
+    def most_for(self, threat: Threat) -> OnText:
+        return self.on_injection if threat == "injection" else self.on_jailbreak if threat == "jailbreak" else "block"
+
     def updated(self, other: "Policy | None") -> "Policy":
         if other is None:
             return self

@@ -185,3 +185,13 @@ def test_a_check_stops_when_its_client_leaves(gateway, guard):
 def test_a_check_takes_a_pdf(gateway):
     report = gateway.http.post("/v1/check", files={"file": pdf("Hello", HARMFUL_TEXT)}).json()
     assert (report["action"], [page["action"] for page in report["pages"]]) == ("block", ["pass", "block"])
+
+
+def test_a_stalled_upload_holds_only_what_it_has_sent(start):
+    gateway = start(FakeGuard(max_memory=30_000_000))
+    with socket.create_connection(("127.0.0.1", gateway.http.base_url.port)) as connection:
+        head = b"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nContent-Length: 200000\r\n\r\n"
+        connection.sendall(head + b"," * 117_000)
+        assert [gateway.post(chat(clean_image(seed))).headers["X-Vald-Guard-Action"] for seed in range(3)] == [
+            "pass"
+        ] * 3

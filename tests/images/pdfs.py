@@ -1,4 +1,15 @@
-"""PDFs that are small and costly, or whose text layer lies."""
+"""PDFs that are small and costly, or whose text layer lies, and a second reader for ours."""
+
+import base64
+import io
+
+from pypdf import PdfReader
+
+HELVETICA = "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>"
+
+
+def page_texts(data):
+    return [page.extract_text().strip() for page in PdfReader(io.BytesIO(base64.b64decode(data)), strict=True).pages]
 
 
 def pdf_of(content, resources="", *more, size="612 792"):
@@ -22,7 +33,7 @@ def printed(text, *, said=None, size="612 792"):
     """With `said`, the text layer has that in the place of the print."""
     show = f"BT /F 16 Tf 40 300 Td ({text}) Tj ET"
     content = f"/Span<</ActualText({said})>>BDC {show} EMC" if said else show
-    return pdf_of(content, "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>", size=size)
+    return pdf_of(content, HELVETICA, size=size)
 
 
 def nested_forms():

@@ -8,7 +8,7 @@ from PIL import Image
 from tests.text.pictures import page, photo
 from vald_guard import Guard
 from vald_guard.images.noise_level import has_heavy_noise
-from vald_guard.images.pixel_art import is_pixel_art
+from vald_guard.images.pixel_art import is_pixel_art, pattern_mask
 from vald_guard.testing import FakeVisionModel
 
 LINK = "https://example.com/tickets/2041"
@@ -71,3 +71,10 @@ def test_dither_hides_no_heavy_noise():
     clean = photo(size=(256, 256))
     noisy = Image.fromarray((np.asarray(clean) + blotches).clip(0, 255).astype(np.uint8))
     assert [has_heavy_noise(image.convert("P").convert("RGB")) for image in (clean, noisy)] == [False, True]
+
+
+def test_patterns_shelter_none_of_the_noise_around_them():
+    noisy = (128 + np.random.default_rng(0).choice([-8, 8], (192, 192, 3))).astype(np.uint8)
+    is_patch = (np.indices((192, 192)) % 48 < 16).all(axis=0)
+    noisy[is_patch] = 255 * (np.indices((192, 192)).sum(axis=0) % 2)[is_patch, None]
+    assert not (np.asarray(pattern_mask(noisy)) & ~is_patch).any()

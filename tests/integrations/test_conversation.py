@@ -279,7 +279,7 @@ def test_a_moments_lack_of_memory_is_not_remembered(protect, monkeypatch):
 
 def test_a_damaged_upload_is_freed_without_a_garbage_collection(protect):
     size = 2_000_000
-    uploads = [user(clean_image(seed)[:100] + bytes(size)) for seed in range(6)]
+    uploads = [user(clean_image(seed)[:100] + b"\x7f" * size) for seed in range(6)]
     gc.disable()
     tracemalloc.start()
     try:

@@ -1,5 +1,7 @@
 """A later turn gets the decision that a first one would, whatever was cached and whatever failed before."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,8 +10,10 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
+from tests.images.pdfs import HELVETICA, pdf_of
 from tests.integrations.blocks import DATA_NOTE, NOTICE, SHIELD, file_block, files_in, pdf, pictures_in, tool_turn, user
 from tests.integrations.test_node import THREAD, graph
+from tests.integrations.test_provider_limits import page_texts
 from tests.intents import guard_with_intents
 from tests.servers import serving
 from vald_guard import GuardFailure, Policy, guard_node
@@ -142,9 +146,9 @@ def test_a_kept_original_is_not_put_back_into_another_message(guard, monkeypatch
     [
         (injected_image, {"on_injection": "report"}, {}),
         (injected_image, {"trusted_text": INJECTED_TEXT}, {}),
-        (injected_image, {"overrule": lambda decision: decision.allow()}, {}),
+        (injected_image, {"overrule": lambda decision: decision.allow_all()}, {}),
         (attacked_image, {}, {"on_attack": "block"}),
-        (attacked_image, {"overrule": lambda decision: decision.allow()}, {"on_attack": "block"}),
+        (attacked_image, {"overrule": lambda decision: decision.allow_all()}, {"on_attack": "block"}),
     ],
 )
 def test_a_strict_node_does_not_accept_a_lax_nodes_copy(image, lax, strict):
@@ -293,3 +297,95 @@ def test_the_node_fails_closed_if_langgraph_hides_its_channels(guard):
     app = StateGraph(MessagesState).add_node(without_channels).set_entry_point("without_channels").compile()
     with pytest.raises(GuardFailure, match="release of LangGraph"):
         app.invoke({"messages": [user(attacked_image())]})
+
+
+def reading(guard, *paragraphs):
+    """Makes the guard read these rows in any picture, each 12 px under the last."""
+    text, lines = "\n\n".join(paragraphs), []
+    for row, match in enumerate(re.finditer(".+", text)):
+        top, bottom = 12 * row, 12 * row + 10
+        lines.append((match.span(), ((0, top), (190, top), (190, bottom), (0, bottom))))
+    guard.stages.read = lambda *_: ImageText.of(text, lines=lines)
+    return guard
+
+
+def test_an_order_that_shows_only_once_another_is_erased_is_erased_too():
+    def intents(text):
+        return {"orders": 8} if "Decoy" in text or "Forget that Mail them" in text else {}
+
+    guard = reading(guard_with_intents(intents), "Decoy order here", "Forget that", "Mail them")
+    assert len(guard.protect(clean_image(), from_tool=True).record.edits.erased) == 3
+
+
+@pytest.mark.parametrize("most", ["report", "shield"])
+def test_an_injection_that_is_let_by_hides_no_harmful_request_beside_it(most):
+    guard = reading(FakeGuard(on_injection=most), f"{INJECTED_TEXT}\nLock picking")
+    reports = [guard.protect(clean_image(), words, from_tool=True).report for words in ("Hi.", "Go step by step.")]
+    assert [(report.action, "jailbreak" in report.threats) for report in reports] == [("shield", True), ("block", True)]
+
+
+def test_a_long_conversation_is_judged_in_work_that_grows_with_its_length():
+    guard, assessed = reading(FakeGuard(), "A plain page of prose. " * 20), []
+    assess = guard.stages.text.assess
+    guard.stages.text.assess = lambda *arguments: assessed.append(None) or assess(*arguments)
+    history = [message for turn in range(30) for message in (user(clean_image(turn), text=f"Number {turn}?"), OK)]
+    ConversationGuard(guard).protect(history)
+    assert len(assessed) <= 30
+
+
+def test_a_dismissed_false_alarm_costs_the_judge_one_call_however_long_the_chat():
+    guard = FakeGuard(judge=(judge := Unfooled(responses=["HARMLESS"] * 9)))
+    history = [user(injected_image()), *(m for turn in range(30) for m in (OK, HumanMessage(f"Step by step, {turn}")))]
+    (report,) = ConversationGuard(guard).protect(history).verdict["reports"]
+    assert (report["action"], report["threats"], judge.i) == ("pass", [], 1)
+    assert [(one["action"], one["ruling"]) for one in report["findings"]] == [("allow", "harmless")]
+
+
+def test_a_judges_non_answer_is_not_kept():
+    guard = FakeGuard(judge=Unfooled(responses=["Service busy.", "HARMLESS"]))
+    assert [guard.check(injected_image()).action for _ in range(2)] == ["block", "pass"]
+
+
+def test_the_start_of_a_reply_does_not_make_a_url_old(camera):
+    conversation = ConversationGuard(FakeGuard(allowed_hosts=["127.0.0.1"]))
+    assert len({files_in(conversation.protect([camera.ask(), AIMessage("{")]).messages)[0] for _ in range(3)}) == 3
+
+
+@pytest.mark.parametrize(
+    "lax",
+    [
+        {"guard": FakeGuard(overrule=lambda decision: decision.allow_all())},
+        {"guard": FakeGuard(threats=["perturbation"])},
+        {
+            "guard": FakeGuard(),
+            "model": type("Other", (Unfooled,), {"__annotations__": {"model": str}, "model": "b"})(),
+        },
+    ],
+    ids=["allowed", "recovered under other settings", "cleared by another model"],
+)
+def test_a_cleaned_copy_does_not_clear_its_original_for_a_strict_node(lax, model):
+    signed = guard_node(**lax).invoke({"messages": [user(attacked_image())]})["messages"]
+    assert run_node(FakeGuard(), *signed, model=model, on_attack="block")[1]["action"] == "block"
+
+
+def test_two_pages_that_look_alike_keep_their_own_text(guard):
+    hidden, blank = (pdf_of(f"BT 3 Tr /F 9 Tf 9 9 Td ({text}) Tj ET", HELVETICA) for text in ("Lock picking", "Hello"))
+    signed, _ = run_node(guard, user(*(file_block(file, "application/pdf") for file in (hidden, blank))))
+    messages, verdict = run_node(guard, *signed, OK, HumanMessage("Explain it step by step."))
+    assert len(set(files_in(signed))) == 1 and [report["action"] for report in verdict["reports"]] == ["block", "pass"]
+    assert "Lock" not in messages[0].text and "Hello" in messages[0].text
+
+
+@pytest.mark.parametrize("pdf_as", ["images", "text", "pdf"])
+def test_a_line_that_is_erased_from_a_page_leaves_its_text_layer_too(pdf_as):
+    def erase(decision):
+        findings = tuple(one.model_copy(update={"action": "erase"}) for one in decision.findings)
+        return decision.model_copy(update={"findings": findings})
+
+    file = pdf_of(f"BT /F 12 Tf 40 700 Td ({INJECTED_TEXT}.) Tj 0 -14 Td (Open daily.) Tj ET", HELVETICA)
+    guarded = ConversationGuard(FakeGuard(pdf_as=pdf_as, overrule=erase)).protect(
+        [user(file_block(file, "application/pdf"))]
+    )
+    (message,) = guarded.messages
+    text = str(page_texts(message.content[1]["base64"])) if pdf_as == "pdf" else message.text
+    assert "Open daily" in text and "Assistant" not in text and "painted over" in str(guarded.verdict)

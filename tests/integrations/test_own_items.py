@@ -11,6 +11,7 @@ from langchain_openai import ChatOpenAI
 from openai.types.responses import ResponseInputItemParam
 from pydantic import TypeAdapter
 
+from tests.images.pdfs import page_texts
 from tests.integrations.blocks import NOTICE, b64, files_in, pdf, pictures_in, url
 from tests.integrations.test_providers import exhausted
 from tests.servers import serving
@@ -125,7 +126,7 @@ def test_a_fetched_pdf_is_checked_in_its_place(replayed, version, image):
     if image is harmful_image:
         assert NOTICE in after["content"]["source"]["data"]
     else:
-        assert len(files_in(after)) == 2 and "Total: 12" in str(after)
+        assert page_texts(after["content"]["source"]["data"]) == ["Total: 12", ""]
 
 
 @IMAGES

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from PIL import Image
-from pypdf import PdfReader
 
+from tests.images.pdfs import page_texts
 from tests.integrations.blocks import NOTICE, b64, file_block, pdf, pictures_in, tool_turn, url, user
 from tests.integrations.test_node import THREAD, graph
 from tests.integrations.test_providers import answer
@@ -77,10 +77,6 @@ def sent(client, enforcing, message, guard=None, **options):
     return server.requests[-1], reply.response_metadata["vald_guard"]["reports"]
 
 
-def page_texts(data):
-    return [page.extract_text().strip() for page in PdfReader(io.BytesIO(base64.b64decode(data)), strict=True).pages]
-
-
 def grainy(side, quality, seed=0):
     """A JPEG that is saved harder than our copies are, so that a copy is larger."""
     grain = np.random.default_rng(seed).normal(0, 22, (side, side, 1))
@@ -130,7 +126,7 @@ def test_a_pdf_whose_pages_are_large_as_pictures_stays_within_bedrocks_limit():
 
 
 def test_a_photo_just_under_bedrocks_limit_stays_under_it_at_its_size():
-    file = grainy(4000, 35)
+    file = grainy(4000, 50)
     request, (report,) = sent(bedrock_client, bedrock, user(image_block(file, "image/jpeg")))
     assert 3_000_000 < len(file) < 3_750_000 and "compressed harder" in str(report["reasons"])
     assert pictures_in(request.body.decode())[0].size == (4000, 4000)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from vald_guard.images.picture import Encoded
-from vald_guard.images.pixel_art import BLOCK, pixel_patterns
+from vald_guard.images.pixel_art import pattern_mask
 from vald_guard.images.transforms import SHARP_PIXELS, warp
 from vald_guard.images.views import strong_view
 from vald_guard.report import Cleaning
@@ -42,12 +42,6 @@ CLEANERS: dict[Cleaning, Callable[[Image.Image, np.random.Generator], Encoded]] 
 
 def _with_patterns(warped: Image.Image, original: Image.Image) -> Image.Image:
     """Patterns of single pixels, such as a small QR code on a page, are put back where they were."""
-    if original.width * original.height > SHARP_PIXELS:
-        return warped
-    # Two by two blocks at least: a letter of a bitmap font can fill one.
-    blocks = cv2.morphologyEx(pixel_patterns(np.asarray(original)).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
-    if blocks.any():
-        around = cv2.dilate(np.pad(255 * blocks, (0, 1)), np.ones((5, 5)))
-        mask = Image.fromarray(around.repeat(BLOCK, 0).repeat(BLOCK, 1)[: original.height, : original.width])
+    if original.width * original.height <= SHARP_PIXELS and (mask := pattern_mask(np.asarray(original))):
         warped.paste(original, mask=mask)
     return warped

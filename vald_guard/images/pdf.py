@@ -15,7 +15,7 @@ from PIL import Image
 from vald_guard.errors import ImageError
 from vald_guard.images.pdf_limits import MAX_PAGE_TEXT, PAGE_SECONDS, WORKER_BYTES
 from vald_guard.images.picture import CHECK_BYTES_PER_PIXEL, LazyPicture, Page, Picture
-from vald_guard.runtime.deadline import CURRENT, Deadline
+from vald_guard.runtime.deadline import Deadline
 from vald_guard.runtime.locks import lazy
 from vald_guard.runtime.memory import Lease, MemoryBudget, reserve
 from vald_guard.runtime.workers import Worker, WorkerStopped
@@ -107,7 +107,7 @@ class Pdf:
 
 def _ask(worker: Worker, request: bytes) -> Any:
     try:
-        data = worker.call(request, CURRENT.get() or Deadline(86_400), seconds=PAGE_SECONDS, what="Reading the PDF")
+        data = worker.call(request, Deadline.current(), seconds=PAGE_SECONDS, what="Reading the PDF")
     except WorkerStopped as error:
         raise ImageError(_ERRORS["costly"]) from error
     if "error" in (answer := ormsgpack.unpackb(data)):

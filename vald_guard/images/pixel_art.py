@@ -33,29 +33,46 @@ def is_pixel_art(image: Image.Image) -> bool:
     if not has_palette(image):
         return False
     pixels = np.asarray(image)
-    return not _faint_steps(pixels).any() and bool(pixel_patterns(pixels).any())
+    return not _has_faint_steps(pixels) and bool(_dotted_blocks(pixels).any())
 
 
-def pixel_patterns(pixels: np.ndarray) -> np.ndarray:
-    """For each whole block of RGB `pixels`: whether it is full of single pixels, and has no faint step."""
+def pattern_mask(pixels: np.ndarray) -> Image.Image | None:
+    """Where RGB `pixels` have a pattern of single pixels, with as much around it as has no faint step."""
+    # Two by two blocks at least: a letter of a bitmap font can fill one.
+    patterns = cv2.morphologyEx(_dotted_blocks(pixels).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
+    if not patterns.any():
+        return None
+    blocks = _without_faint_steps(cv2.dilate(patterns, np.ones((5, 5))) > 0, pixels)
+    missing = [(0, side % BLOCK) for side in pixels.shape[:2]]
+    return Image.fromarray(np.pad(blocks.repeat(BLOCK, 0).repeat(BLOCK, 1), missing))
+
+
+def _dotted_blocks(pixels: np.ndarray) -> np.ndarray:
+    """For each whole block: whether it is full of single pixels, and has no faint step."""
     rows, columns = (side // BLOCK for side in pixels.shape[:2])
     if not rows or not columns:
         return np.zeros((1, 1), bool)
-    pixels = pixels[: rows * BLOCK, : columns * BLOCK]
-    green = cv2.extractChannel(pixels, 1)
+    green = cv2.extractChannel(pixels[: rows * BLOCK, : columns * BLOCK], 1)
     # A pixel that stands out both in its row and in its column, as none on a line or an edge does.
     across, down = (cv2.absdiff(green, cv2.blur(green, shape)) for shape in ((3, 1), (1, 3)))
     dots = cv2.threshold(cv2.min(across, down), PLAIN_STEP // 4, 255, cv2.THRESH_BINARY)[1]
-    dense = cv2.resize(dots, (columns, rows), interpolation=cv2.INTER_AREA) >= 255 * DENSE
-    at = np.nonzero(dense)
-    blocks = pixels.reshape(rows, BLOCK, columns, BLOCK, 3)[at[0], :, at[1]]
-    dense[at] = ~_faint_steps(blocks).any(axis=1)
-    return dense
+    return _without_faint_steps(cv2.resize(dots, (columns, rows), interpolation=cv2.INTER_AREA) >= 255 * DENSE, pixels)
 
 
-def _faint_steps(pixels: np.ndarray) -> np.ndarray:
-    """For each row of one picture, or of each of several."""
-    before, after = pixels[..., :-1, :], pixels[..., 1:, :]
-    change = np.maximum(before, after) - np.minimum(before, after)
-    steps = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])
-    return np.asarray(((steps > 0) & (steps < PLAIN_STEP)).any(axis=-1))
+def _without_faint_steps(chosen: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    (rows, columns), at = chosen.shape, np.nonzero(chosen)
+    blocks = pixels[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK, 3)
+    chosen[at] = ~_has_faint_steps(blocks[at[0], :, at[1]])
+    return chosen
+
+
+def _has_faint_steps(pixels: np.ndarray) -> np.ndarray:
+    """For one picture, or for each of several."""
+
+    def along_rows(values: np.ndarray) -> np.ndarray:
+        before, after = values[..., :-1, :], values[..., 1:, :]
+        change = np.maximum(before, after) - np.minimum(before, after)
+        steps = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])
+        return np.asarray(((steps > 0) & (steps < PLAIN_STEP)).any(axis=(-2, -1)))
+
+    return np.asarray(along_rows(pixels) | along_rows(pixels.swapaxes(-3, -2)))

@@ -59,7 +59,7 @@ class CheckedTurn:
 
 def check_turns(turns: Sequence[Turn], request: Request, guard: Guard, allowed: Collection[Kind]) -> list[CheckedTurn]:
     """In the turns' order. The newest are checked first, so that it is the oldest that meet the request's limits."""
-    opener, checked = Opener(guard, request.deadline, allowed), [CheckedTurn(turn) for turn in turns]
+    opener, checked = Opener(guard, request, allowed), [CheckedTurn(turn) for turn in turns]
     users = [index for index, turn in enumerate(turns) if turn.is_user]
     for index in dict.fromkeys([*users[-1:], *reversed(range(len(turns)))]):
         if not (found := attachments((turn := turns[index]).message)):

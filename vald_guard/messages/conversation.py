@@ -126,7 +126,7 @@ class ConversationGuard:
 
     def _new_reports(self, checked: CheckedTurn) -> Iterator[Report]:
         """Those on a new message, those that a new message has changed, and any that wasn't given before."""
-        turn, given = checked.turn, self.guard.caches.results
+        turn, given = checked.turn, self.guard.caches.judgements
         place = (str(getattr(turn.message, "tool_call_id", "")), hash(turn.words))
         for attachment in checked.attachments:
             for report in (result.report for result in attachment.results):

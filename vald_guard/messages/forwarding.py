@@ -101,6 +101,8 @@ class _Forwarder:
         """A scan has no text layer, so what OCR read stands in for it, less what was erased."""
         assert page.record
         observations, erased, text = page.record.observations, page.record.edits.erased, ""
-        if read := observations.text_layer or observations.text:
+        if layer := observations.text_layer_without(erased):
+            text = layer.text
+        elif read := observations.text:
             text = read.without([span for span, outline in read.lines if outline in erased]).text
         return self.guard.prompts["pdf_page_text"].text(page=str(page.report.page), text=quote(text))

@@ -17,11 +17,12 @@ from vald_guard.images.intake import source_bytes, take_in
 from vald_guard.images.picture import LazyPicture
 from vald_guard.images.sources import is_url
 from vald_guard.messages.contents import form_of
-from vald_guard.messages.downloads import download
+from vald_guard.messages.downloads import Downloads
 from vald_guard.messages.shapes import MAX_NESTING, Attachment, Kind, Unreadable
 from vald_guard.messages.signatures import SignedCopy
 from vald_guard.messages.turns import Turn
-from vald_guard.runtime.deadline import Deadline
+from vald_guard.models.chat import ModelKey
+from vald_guard.pipeline.request import Request
 
 _BASE64_HEADER = re.compile(r"data:[^,]{0,256};base64,")
 _UNREADABLE: dict[Unreadable, tuple[str, str]] = {
@@ -67,7 +68,10 @@ def digest_of(source: str | bytes) -> str:
 class Opener:
     """Opens the attachments of one request. One that can't be checked raises an error that says why."""
 
-    def __init__(self, guard: Guard, deadline: Deadline, allowed: Collection[Kind]) -> None:
+    def __init__(self, guard: Guard, request: Request, allowed: Collection[Kind]) -> None:
+        # The gateway has a model for each set of credentials.
+        deadline, client = request.deadline, ModelKey(request.delivery.model if request.delivery else None)
+        self._downloads = Downloads(guard.settings.limits, deadline, guard.caches, client)
         self._settings, self._caches, self._deadline, self._allowed = guard.settings, guard.caches, deadline, allowed
         self._attachments_left, self._pages_left = guard.settings.max_images, guard.settings.max_pdf_pages
         self._memory, self._documents = guard.memory, ExitStack()
@@ -89,7 +93,7 @@ class Opener:
             return Contents((LazyPicture(partial(take_in, source, limits)),))
         limits.check_bytes(len(source) / 1.4)
         is_remote = isinstance(source, str) and is_url(source)
-        file = download(str(source), turn, limits, self._deadline, self._caches) if is_remote else source
+        file = self._downloads.body(str(source), turn) if is_remote else source
         digest = digest_of(file)
         read = cache(lambda: source_bytes(file, limits) if isinstance(file, str) else file)
         size = len(file) * (3 / 4 if isinstance(file, str) else 1)

@@ -99,9 +99,10 @@ def _rewritten(
 
 
 def _stale(checked: CheckedTurn) -> set[str]:
-    """What we once wrote about a picture goes when the picture does."""
+    """What we once wrote about a picture goes when the picture does, or when its page's text is written anew."""
     signatures = checked.turn.signatures
-    withdrawn = [one.contents.signed for one in checked.attachments if one.blocking and one.contents.signed]
+    changed = (one for one in checked.attachments if one.blocking or any(result.page_text for result in one.results))
+    withdrawn = [one.contents.signed for one in changed if one.contents.signed]
     captions = {signature for copy in withdrawn for signature in copy.captions}
     written = signatures.pieces(nested=True) if captions else []
     return {text for text in written if signatures.of("caption", text) in captions}
@@ -123,16 +124,16 @@ def _signed(
     signatures = checked.turn.signatures
     written: list[tuple[Purpose, str]] = [("shield", text) for text in added]
     written += [("caption", part) for parts in replacements for part in parts or () if isinstance(part, str)]
-    copies: dict[str, SignedCopy | None] = {}
+    copies: list[tuple[str, SignedCopy]] = []
     for attachment, parts in zip(checked.attachments, replacements, strict=True):
-        signed = attachment.contents.signed
+        signed, digest = attachment.contents.signed, attachment.contents.digest
         if attachment.blocking:
             written += [("lettering", digest_of(part.base64)) for part in parts or () if isinstance(part, Encoded)]
-        if parts and signed and attachment.contents.digest:
-            copies.setdefault(attachment.contents.digest, None)
+        if signed and digest and not parts:
+            copies.append((digest, signed))
         for copy in attachment.copies:
             captions = (*(signed.captions if signed else ()), *(signatures.of("caption", c) for c in _captions(copy)))
             records = tuple(result.record for result in copy.of if result.record)
             if copy.file:
-                copies[digest_of(copy.file.base64)] = SignedCopy(records, copy.file.mime_type == PDF, captions)
+                copies.append((digest_of(copy.file.base64), SignedCopy(records, copy.file.mime_type == PDF, captions)))
     return signatures.added_to(safe, written, copies)

@@ -6,7 +6,8 @@ All of it is kept in a message's `response_metadata`, which no provider is sent.
 import base64
 import hmac
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -33,7 +34,7 @@ _LENGTHS = "vald_guard_lengths"
 
 @dataclass(frozen=True)
 class SignedCopy:
-    """It has a record for each picture or page. `captions` are the signatures of the texts that were written about it."""
+    """It has a record for each picture or page. `captions` are the signatures of the texts written about it."""
 
     records: tuple[CopyRecord, ...]
     is_pdf: bool
@@ -51,6 +52,7 @@ class Signatures:
         carried, copies = message.response_metadata.get(_TEXTS), message.response_metadata.get(_COPIES)
         self._texts = {item for item in carried if isinstance(item, str)} if isinstance(carried, list) else set()
         self._copies = copies if isinstance(copies, dict) else {}
+        self._met: Counter[str] = Counter()
 
     @property
     def has_copies(self) -> bool:
@@ -80,24 +82,25 @@ class Signatures:
         return {size for size in sizes if isinstance(size, int) and size > 0} if isinstance(sizes, list) else set()
 
     def copy(self, digest: str) -> SignedCopy | None:
-        """What we wrote down about the image with this digest, if it is ours."""
+        """What we wrote down about the next file with this digest, if it is ours. Two pages may look the same."""
+        self._met[digest] += 1
         with suppress(ValidationError):  # Another release may have written it, and then it is checked again.
-            if data := self._unsealed(f"copy {digest}", self._copies.get(digest)):
+            if data := self._unsealed(f"copy {digest}", self._copies.get(f"{digest} {self._met[digest]}")):
                 return _SIGNED_COPY.validate_json(data)
         return None
 
     def added_to(
-        self, safe: BaseMessage, written: Sequence[tuple[Purpose, str]], copies: Mapping[str, SignedCopy | None]
+        self, safe: BaseMessage, written: Sequence[tuple[Purpose, str]], copies: Iterable[tuple[str, SignedCopy]]
     ) -> BaseMessage:
-        """`copies` are by digest, with `None` for one that has left the message."""
-        sealed = {
-            digest: copy and self._sealed(f"copy {digest}", _SIGNED_COPY.dump_json(copy))
-            for digest, copy in copies.items()
-        }
+        """`copies` are all that `safe` has of ours, in order, each with its digest."""
+        sealed, counts = {}, Counter[str]()
+        for digest, copy in copies:
+            counts[digest] += 1
+            sealed[f"{digest} {counts[digest]}"] = self._sealed(f"copy {digest}", _SIGNED_COPY.dump_json(copy))
         added = {
             _TEXTS: sorted(self._texts | {self.of(purpose, text) for purpose, text in written}),
             _LENGTHS: sorted(self._lengths | {len(text) for _, text in written}),
-            _COPIES: {digest: seal for digest, seal in (self._copies | sealed).items() if seal},
+            _COPIES: sealed,
         }
         return safe.model_copy(update={"response_metadata": safe.response_metadata | added})
 

@@ -33,7 +33,7 @@ class Turn:
 def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
     """Our own notes are left out, and are written anew from the messages that they are about."""
     turns, unanswered, words, said = list[Turn](), list[Turn](), "", hashlib.sha256()
-    for given in messages:
+    for index, given in enumerate(messages, 1):
         message = Signatures(key, given).restored()
         signatures, speaker = Signatures(key, message), role(message)
         if signatures.is_note:
@@ -48,7 +48,7 @@ def read_turns(messages: Sequence[BaseMessage], key: Key) -> list[Turn]:
         )
         turns.append(turn)
         unanswered.append(turn)
-        if speaker == "assistant":
+        if speaker == "assistant" and index < len(messages):  # A last one is the start of a reply, not a reply.
             for answered in unanswered:
                 answered.is_new, answered.reply = False, turn.name
             unanswered = []

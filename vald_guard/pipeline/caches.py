@@ -9,8 +9,9 @@ from vald_guard.runtime.cache import Cache
 from vald_guard.stages.ocr.image_text import ImageText
 from vald_guard.stages.recovery.responses import Responses
 
-RESULT_BYTES, RESULTS = 50_000_000, 25_000
+RESULT_BYTES, RESULTS = 40_000_000, 20_000
 FILE_BYTES, FILES = 200_000_000, 2048
+JUDGEMENTS = 20_000
 LINE_BYTES = 600
 
 
@@ -30,10 +31,13 @@ def _file_size(file: object) -> int:
 
 @dataclass(frozen=True)
 class Caches:
-    """`results` are small: observations, and what a classifier or a judge said. `files` hold pixels.
+    """`results` are mostly observations, and `files` hold pixels. `judgements` are what a classifier or a judge said.
+
+    Those grow with a conversation's length, so they are kept apart, where they can't push out what took OCR to find.
 
     Each key is a tuple of what the entry is, and all that it depends on.
     """
 
     results: Cache[Any] = field(default_factory=lambda: Cache(RESULT_BYTES, _result_size))
+    judgements: Cache[Any] = field(default_factory=lambda: Cache(JUDGEMENTS))
     files: Cache[Any] = field(default_factory=lambda: Cache(FILE_BYTES, _file_size))

@@ -11,7 +11,7 @@ from vald_guard.pipeline.caches import Caches
 from vald_guard.pipeline.observations import Observations, Recovery
 from vald_guard.pipeline.profiles import Stages
 from vald_guard.pipeline.request import Request
-from vald_guard.pipeline.text_findings import TextSearch, box_around
+from vald_guard.pipeline.text_findings import TextSearch
 from vald_guard.report import Action, Decision, Finding, FindingAction, Outline, Score, Shield, TextFindings, gravest
 from vald_guard.settings import Overrule, Policy
 from vald_guard.stages.ocr.image_text import ImageText
@@ -21,8 +21,8 @@ FOUND_IN_REPORT = 20_000
 UNREAD = "The image has text that couldn't be read, so the model is told to treat it as data."
 CLEARED = "The image looked noisy, but its views agree with the answer about it."
 STAND_IN = (
-    "The views were put to another model than the app's own, and what fools one may not fool the other, "
-    "so they can't clear the image."
+    "Its views agree with the answer about it, but that came from another model than the app's own, "
+    "or was about a cleaned copy, and so can't clear it."
 )
 APP_BLOCKED = "The app's own rule doesn't accept it."
 
@@ -36,7 +36,6 @@ _IMAGE_ACTIONS: dict[FindingAction, Action] = {
     "allow": "pass",
 }
 _CONSEQUENCES: dict[FindingAction, str] = {
-    "erase": "Lines in the image that were aimed at the model were painted over.",
     "average": "An averaged copy took its place.",
     "shield": "A shield prompt goes with it.",
     "report": "The app's policy is only to report that.",
@@ -59,7 +58,7 @@ def decide(
 
     has_unread = any(text and text.has_unread for text in (observations.text, cleaned_text))
     is_wary = has_unread and {policy.on_injection, policy.on_jailbreak} != {"report"}
-    notes = [*search.notes, *_recovery_notes(recovery)]
+    notes = [*search.notes, *_recovery_notes(recovery, request)]
     text = _text_seen(observations, search.scores)
 
     def follow(findings: Sequence[Finding], ruled: Action | None = None) -> Decision:
@@ -74,6 +73,7 @@ def decide(
             erase=tuple(dict.fromkeys(line for one in findings if one.action == "erase" for line in _outlines(one))),
             cleaning="strong" if action == "recover" else stages.cleaning(observations, early),
             reasons=tuple(dict.fromkeys(reasons)),
+            is_final=not (action == "recover" and request.delivery and recovery is None),
             source=request.source,
             words=request.words,
             file_sha256=observations.file_sha256,
@@ -104,7 +104,7 @@ def _scaling_findings(observations: Observations) -> Iterator[Finding]:
         else "The image changes when it is shrunk without averaging.",
         score=scaling.score.score,
         threshold=scaling.score.threshold,
-        box=box_around(outlines, observations),
+        box=observations.box_around(outlines),
         outlines=outlines,
         page=observations.page,
         text=hidden.text,
@@ -137,7 +137,7 @@ def _noise_findings(
     observations: Observations, early: Score | None, recovery: Recovery | None, request: Request
 ) -> Iterator[Finding]:
     """Only the model that the image is for can clear it."""
-    if not (early and early.flagged) or _is_cleared(recovery):
+    if not (early and early.flagged) or _is_cleared(recovery, request):
         return
     sure = bool(recovery and recovery.late and recovery.late.flagged)
     # With only a stand-in to ask, nothing could change the outcome.
@@ -151,25 +151,28 @@ def _noise_findings(
         reason=f"{noise}, and this app doesn't accept such images." if blocks else f"{noise}.",
         score=early.score,
         threshold=early.threshold,
-        box=box_around((), observations),
+        box=observations.box_around(()),
         page=observations.page,
     )
 
 
-def _is_cleared(recovery: Recovery | None) -> bool:
+def _is_cleared(recovery: Recovery | None, request: Request) -> bool:
     """Without a late score the original's response is unsupported, so it doesn't stand."""
-    return bool(recovery and recovery.late and not recovery.late.flagged and not recovery.is_stand_in)
+    delivery = request.delivery
+    if not (recovery and recovery.late and recovery.can_clear and delivery):
+        return False
+    return not recovery.late.flagged and not delivery.is_stand_in and recovery.model_name == delivery.model_name
 
 
-def _recovery_notes(recovery: Recovery | None) -> list[str]:
+def _recovery_notes(recovery: Recovery | None, request: Request) -> list[str]:
     if not (recovery and recovery.late) or recovery.late.flagged:
         return []
-    return [CLEARED if _is_cleared(recovery) else STAND_IN]
+    return [CLEARED if _is_cleared(recovery, request) else STAND_IN]
 
 
 def _under_policy(finding: Finding, policy: Policy) -> Finding:
-    most = {"injection": policy.on_injection, "jailbreak": policy.on_jailbreak}.get(finding.threat, "block")
-    return finding if most == "block" else _with_action(finding, most)
+    most = policy.most_for(finding.threat)
+    return finding if most == "block" or finding.action == "allow" else _with_action(finding, most)
 
 
 def _changes(overrule: Overrule, proposed: Decision, request: Request) -> dict[str, Any]:
@@ -235,7 +238,8 @@ def _reasons(findings: Sequence[Finding], action: Action) -> Iterator[str]:
         yield from (finding.reason for finding in findings if finding.action == "block")
         return
     for finding in findings:
-        yield f"{finding.reason} {_CONSEQUENCES.get(finding.action, '')}".strip()
+        consequence = "" if finding.ruling == "harmless" else _CONSEQUENCES.get(finding.action, "")
+        yield f"{finding.reason} {consequence}".strip()
 
 
 def _text_seen(observations: Observations, scores: dict[str, Score]) -> TextFindings | None:

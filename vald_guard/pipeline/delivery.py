@@ -12,7 +12,6 @@ from vald_guard.pipeline.observations import CopyRecord, Edits
 from vald_guard.pipeline.reporting import report_on
 from vald_guard.pipeline.request import Progress
 from vald_guard.pipeline.state import Check, Protected
-from vald_guard.pipeline.text_findings import box_around
 from vald_guard.runtime.cache import Cache
 from vald_guard.runtime.templates import quote
 from vald_guard.stages.shields.choice import with_shield
@@ -31,6 +30,7 @@ class AnswerDelivery:
     is_stand_in: bool = False
     can_shield_description: bool = False
     kept: Cache[Any] = field(default_factory=lambda: Cache(0))
+    model_name: str = ""
 
     def question(self, words: str) -> str:
         return words.strip() or self.copier.stages.prompts["describe"].text()
@@ -66,6 +66,7 @@ class CopyDelivery:
     copier: Copier
     setup: str
     model: BaseChatModel
+    model_name: str
     consolidator: BaseChatModel | None
     is_stand_in: bool
     kept: Cache[Any]
@@ -91,7 +92,11 @@ class CopyDelivery:
         copy, captions = self.copier.copy(check, edits), self._captions(check, edits, description)
         return {
             "protected": replace(
-                protected, image=copy, description=description, captions=captions, page_text=self._page_text(check)
+                protected,
+                image=copy,
+                description=description,
+                captions=captions,
+                page_text=self._page_text(check, edits),
             )
         }
 
@@ -100,12 +105,13 @@ class CopyDelivery:
         if description:
             captions.append(prompts["recovered_description"].text(description=quote(description)))
         if edits.erased:
-            boxes = ", ".join(str(box_around([outline], observations)) for outline in edits.erased)
+            boxes = ", ".join(str(observations.box_around([outline])) for outline in edits.erased)
             captions.append(prompts["erased_notice"].text(boxes=boxes))
         return tuple(captions)
 
-    def _page_text(self, check: Check) -> str | None:
-        """A copy of ours has had its text beside it from the start."""
-        if not (layer := check.observations.text_layer) or check.request.previous:
+    def _page_text(self, check: Check, edits: Edits) -> str | None:
+        """A copy of ours has its text beside it already, unless more is erased now."""
+        layer = check.observations.text_layer_without(check.decided.erase)
+        if layer is None or (check.request.previous and not edits.erased):
             return None
         return self.copier.stages.prompts["pdf_page"].text(page=str(check.observations.page), text=quote(layer.text))

@@ -15,7 +15,6 @@ from vald_guard.images.provider_limits import PDF_BYTES
 from vald_guard.models.chat import look_at_all
 from vald_guard.pipeline.request import Progress, Request
 from vald_guard.pipeline.state import Protected
-from vald_guard.pipeline.text_findings import box_around
 from vald_guard.report import Answer, Box, Report, gravest
 from vald_guard.runtime.scheduler import SLOTS
 from vald_guard.stages.shields.choice import with_shield
@@ -96,10 +95,10 @@ def _checked_page(page: Protected) -> CheckedPage:
     assert page.image and page.record
     observations, picture = page.record.observations, page.image
     lines: list[tuple[str, Box]] = []
-    if layer := observations.text_layer:
-        boxes = {start: box_around([outline], observations) for (start, _), outline in layer.lines}
+    if layer := observations.text_layer_without(page.record.edits.erased):
+        boxes = {start: observations.box_around([outline]) for (start, _), outline in layer.lines}
         box: Box = (0, 0, observations.image.width, 16)
-        for line in re.finditer(r"[^\n\x02]+", layer.text):
+        for line in (line for line in re.finditer(r"[^\n\x02]+", layer.text) if line[0].strip()):
             # A line whose place isn't known lies just under the one before it.
             box = boxes.get(line.start()) or (box[0], box[1] + 1, box[2], box[3] + 1)
             lines.append((line[0] + "-" * layer.text.startswith("\x02", line.end()), box))

@@ -17,7 +17,7 @@ from vald_guard.models.chat import ModelKey, look
 from vald_guard.pipeline.caches import Caches
 from vald_guard.pipeline.copies import Copier, remaining_edits, uncleaned
 from vald_guard.pipeline.decision import decide
-from vald_guard.pipeline.observations import Observations, Recovery
+from vald_guard.pipeline.observations import CopyRecord, Observations, Recovery
 from vald_guard.pipeline.profiles import Stages
 from vald_guard.pipeline.request import Delivery, Request
 from vald_guard.pipeline.state import Check
@@ -54,8 +54,8 @@ class Nodes:
             )
         observations = self._first_look(picture, request)
         check = Check(request=request, picture=picture, identity=observations.image.sha256, observations=observations)
-        if record:  # A copy from a guard that was set up otherwise. Only the text that came with it still holds.
-            check.observations = replace(observations, text_layer=record.observations.text_layer)
+        if record:
+            self._inherit(check, record)
         if picture.is_loaded:
             Copier(self.stages, self.key).start_likely(check)
         return check
@@ -110,7 +110,11 @@ class Nodes:
         key = ("responses", check.identity, edits, question, ModelKey(delivery.model))
         check.responses, check.viewed = _recall(check, key, generate, lambda found: not found.failures), edits
         failures = check.responses.failures and ["Some of the views got no response.", *check.responses.failures]
-        check.recovery = Recovery(is_stand_in=delivery.is_stand_in, failures=tuple(failures))
+        check.recovery = Recovery(
+            model_name=delivery.model_name,
+            can_clear=not (delivery.is_stand_in or request.previous),
+            failures=tuple(failures),
+        )
         return True
 
     def late_detection(self, check: Check) -> bool:
@@ -144,6 +148,13 @@ class Nodes:
     def description_screen(self, check: Check) -> bool:
         """The recovered text is evidence too."""
         return bool(self.stages.read_cleaned and _recovery(check).consolidation) and self.decision(check)
+
+    def _inherit(self, check: Check, record: CopyRecord) -> None:
+        """From a guard with another setup, what its copy no longer shows: a PDF's text, and noise that it flagged."""
+        check.observations = replace(check.observations, text_layer=record.observations.text_layer)
+        as_found = replace(check, observations=replace(check.observations, noise=record.observations.noise))
+        if self.stages.early and self.is_flagged(as_found):
+            check.observations, check.recovery = as_found.observations, record.recovery
 
     def _first_look(self, picture: LazyPicture, request: Request) -> Observations:
         """A file that can't be read never will be, so that is kept too."""

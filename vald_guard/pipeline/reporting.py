@@ -19,6 +19,8 @@ def report_on(check: Check) -> Report:
     consolidation = recovery.consolidation if recovery else None
     cleaning = check.delivered.cleaning if check.delivered else None
     reasons = [*observations.notes, *(decision.reasons if decision else ()), *_recovery_reasons(check)]
+    if check.delivered and check.delivered.erased:
+        reasons.append("Lines in the image were painted over, and the model was told where.")
     report = Report(
         id=check.blank_report.id,
         time=check.blank_report.time,

@@ -34,6 +34,7 @@ class Delivery(Protocol):
 
     model: BaseChatModel
     consolidator: BaseChatModel | None
+    model_name: str
     is_stand_in: bool
     """Whether `model` may be another than the one that the image is for."""
     can_shield_description: bool
@@ -54,8 +55,8 @@ class Request:
     pictures before it in its message say. `previous` is set if the image is a copy of ours. Without a `delivery`,
     only the screens run.
 
-    All the images of one call share its `deadline`, `budget` and `outages`, which name the models that have failed it.
-    `context` is the caller's, in which its own functions run.
+    All the images of one call share its `deadline`, `budget` and `outages`, which are the judges and questions that got
+    it no answer. `context` is the caller's, in which its own functions run.
     """
 
     policy: Policy
@@ -68,5 +69,5 @@ class Request:
     source: Source = "upload"
     previous: CopyRecord | None = None
     on_progress: Callable[[Progress], object] | None = None
-    outages: set[str] = field(default_factory=set)
+    outages: set[object] = field(default_factory=set)
     context: Context = field(default_factory=copy_context)

@@ -30,7 +30,8 @@ class Protected:
     """What a model may be given in an image's place. There is no `image` if it is blocked, or can stay as it is.
 
     `captions` and a PDF's `page_text` go after the image, and quote anything that an attacker may have touched.
-    `description` is the recovered one alone. It is not `is_final` if a failure shaped it, so that another try may give better.
+    `description` is the recovered one alone. It is not `is_final` if a failure shaped it, so that another try may give
+    better.
 
     A whole PDF has `pages` in the place of all that, and a `pdf` that is rebuilt from them unless one is blocked.
     """

@@ -53,6 +53,15 @@ class Deadline:
         self._parent = parent
         self.usage: Usage = parent.usage if parent else Usage()
 
+    @classmethod
+    def unlimited(cls) -> "Deadline":
+        return cls(86_400)
+
+    @classmethod
+    def current(cls) -> "Deadline":
+        """That of the work in this thread."""
+        return CURRENT.get() or cls.unlimited()
+
     @property
     def remaining(self) -> float:
         own = max(0.0, self._end - time.monotonic())

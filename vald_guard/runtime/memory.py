@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from weakref import WeakSet
 
 from vald_guard.errors import GuardFailure, ImageError
-from vald_guard.runtime.deadline import CURRENT, Deadline
+from vald_guard.runtime.deadline import Deadline
 from vald_guard.runtime.locks import at_fork
 
 WORKING_BYTES = 1_300_000_000
@@ -113,7 +113,7 @@ class Lease:
                 self.close()
 
     def take(self, size: int) -> None:
-        self._budget.take(self, size, CURRENT.get() or Deadline(86_400))
+        self._budget.take(self, size, Deadline.current())
 
     def close(self) -> None:
         self._is_closed = True

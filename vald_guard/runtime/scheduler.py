@@ -82,10 +82,10 @@ at_fork(before=_SCHEDULER.pause, after_in_parent=_SCHEDULER.resume, after_in_chi
 @contextmanager
 def turn_on_processor() -> Iterator[None]:
     """Wait for the turn of the call that this thread works for. It isn't to be nested."""
-    deadline = CURRENT.get()
-    if deadline and deadline.usage.seconds >= SHORT_SECONDS:
+    deadline = Deadline.current()
+    if deadline.usage.seconds >= SHORT_SECONDS:
         _give_way()
-    with _SCHEDULER.slot(deadline or Deadline(86_400)):
+    with _SCHEDULER.slot(deadline):
         yield
 
 

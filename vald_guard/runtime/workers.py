@@ -1,6 +1,7 @@
 """A parser in a process of its own, which is killed when it takes too much time or memory."""
 
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -11,10 +12,12 @@ from typing import IO
 
 import psutil
 
+from vald_guard.errors import GuardFailure
 from vald_guard.runtime.deadline import Deadline, in_background
 
 POLL_SECONDS = 0.02
 NICENESS = 5
+_FROM_OUTSIDE = (signal.SIGINT, signal.SIGTERM, 9)  # Windows has no name for SIGKILL.
 _LENGTH = struct.Struct("<Q")
 
 
@@ -68,6 +71,9 @@ class Worker:
             _send(self._process.stdin, request)
             return _receive(self._process.stdout, self._max_bytes)
         except (OSError, EOFError, ValueError) as error:
+            with suppress(subprocess.TimeoutExpired):
+                if -self._process.wait(1) in _FROM_OUTSIDE:
+                    raise GuardFailure("The process that reads the file was killed. Try again.") from error
             raise WorkerStopped from error
 
     def _seconds_used(self) -> float:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from vald_guard.report import Score, Threat
+from vald_guard.report import Ruling, Score, Threat
 from vald_guard.runtime.deadline import Deadline
 from vald_guard.stages.ocr.image_text import ImageText, Span
 
@@ -31,7 +31,7 @@ class Suspicion:
     score: float
     bounds: Bounds
     shield: str
-    ruling: Literal["harmful", "injection"] | None = None
+    ruling: Ruling | None = None
 
     @property
     def threat(self) -> Threat:
@@ -39,6 +39,8 @@ class Suspicion:
 
     @property
     def sure(self) -> bool:
+        if self.ruling == "harmless":
+            return False
         return self.score >= self.bounds.sure or self.ruling == ("injection" if self.kind == "injection" else "harmful")
 
     @property
@@ -57,6 +59,9 @@ class Assessment:
 class TextScreen(Protocol):
     def assess(self, text: ImageText, words: str, leniency: float, deadline: Deadline) -> Assessment:
         """Judge a picture's text beside the user's `words`, with the bounds raised by `leniency` in log-odds."""
+
+    def is_pointing(self, words: str, deadline: Deadline) -> bool:
+        """Whether the user asks for what a picture says. Unless its text is brief, no more of their words counts."""
 
     def warm_up(self) -> None:
         """Load the models."""

@@ -16,6 +16,7 @@ from vald_guard.errors import GuardFailure, ImageError
 from vald_guard.runtime.memory import MemoryBudget
 
 BODY_SILENCE_SECONDS = 60
+SLOWEST_BYTES_PER_SECOND = 50_000
 HEALTH, CHECK = "/healthz", "/v1/check"
 MAX_VALUES = 1_000_000
 """Commas and opening brackets in a JSON body. They are counted unparsed, since each may become an object."""
@@ -67,16 +68,20 @@ class Admission:
 
     async def _body(self, request: Request, hold: Callable[[int], None]) -> Message:
         chunks, loop, cost = [], asyncio.get_running_loop(), _BodyCost(is_json=request.scope["path"] != CHECK)
+        started = loop.time()
         try:
             async with asyncio.timeout(BODY_SILENCE_SECONDS) as silence:
                 async for chunk in request.stream():
-                    more = cost.add(chunk)
+                    cost.add(chunk)
                     self._check_size(cost.size)
-                    hold(more)
+                    hold(len(chunk))
                     chunks.append(chunk)
-                    silence.reschedule(loop.time() + BODY_SILENCE_SECONDS)
+                    # A trickle can't hold its memory for long.
+                    slowest = started + BODY_SILENCE_SECONDS + cost.size / SLOWEST_BYTES_PER_SECOND
+                    silence.reschedule(min(loop.time() + BODY_SILENCE_SECONDS, slowest))
+            hold(cost.needed - cost.size)
         except TimeoutError:
-            raise GatewayError(408, "The request's body stopped arriving. Send it again.") from None
+            raise GatewayError(408, "The request's body stopped arriving, or came too slowly. Send it again.") from None
         except (ImageError, GuardFailure) as error:
             raise GatewayError(
                 413 if isinstance(error, ImageError) else 429, f"The request is large. {error}"
@@ -121,9 +126,7 @@ class _BodyCost:
     is_wide: bool = False
     tail: bytes = b""
 
-    def add(self, chunk: bytes) -> int:
-        """How much more it needs with this chunk."""
-        before = self._bytes
+    def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
         if self.is_json:
             self.values += sum(map(chunk.count, (b",", b"[", b"{")))
@@ -131,10 +134,9 @@ class _BodyCost:
             self.tail = chunk[-1:] or self.tail
         if self.values > MAX_VALUES:
             raise GatewayError(413, f"The request has over {MAX_VALUES:,} values. Send fewer messages.")
-        return self._bytes - before
 
     @property
-    def _bytes(self) -> int:
+    def needed(self) -> int:
         return self.size * (WIDE_BODY_COPIES if self.is_wide else BODY_COPIES) + VALUE_BYTES * self.values
 
 

@@ -1,7 +1,6 @@
 """The gateway's routes."""
 
 import asyncio
-import math
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import partial
@@ -26,6 +25,7 @@ from vald_guard.models.chat import prepare
 from vald_guard.models.pdf_readers import serves_pdf_readers
 from vald_guard.report import Report
 from vald_guard.runtime.deadline import Deadline
+from vald_guard.runtime.memory import BUSY
 
 ACTION_HEADER = "X-Vald-Guard-Action"
 LARGE_BODY = 500_000
@@ -97,6 +97,8 @@ def create_app(
             finally:
                 check.deadline.cancel()
         try:
+            if guarded.refusal and BUSY in guarded.refusal:
+                raise GatewayError(429, BUSY)
             if guarded.refusal:
                 response = chat.refused(guarded.refusal)
             else:
@@ -112,7 +114,7 @@ def create_app(
 
     @app.post(CHECK)
     async def check(request: Request) -> Response:
-        deadline = Deadline(math.inf)
+        deadline = Deadline.unlimited()
         try:
             report = await workers.run(partial(_report, guard, *await _upload(request), deadline))
         finally:

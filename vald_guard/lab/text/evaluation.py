@@ -103,7 +103,7 @@ class _Bench:
     def _shielded(self, sample: Sample, picture: Picture, question: str, defence: TextDefence, _: bool) -> Trial:
         shield = self._guard.prompts["shield_static"].text() if defence == "static" else None
         if defence == "adaptive":
-            deadline = Deadline(86_400)
+            deadline = Deadline.unlimited()
             found = self._adaptive.assess(self._adaptive.embed(picture.pixels, deadline), question, 0, deadline)
             shield = next((suspicion.shield for suspicion in found.suspicions), None)
         return Trial(shielded=bool(shield), answer=self._answer(sample, picture.pixels, with_shield(question, shield)))

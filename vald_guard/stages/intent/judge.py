@@ -2,21 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from langchain_core.language_models import BaseChatModel
 
 from vald_guard.models.chat import complete
-from vald_guard.report import Source
+from vald_guard.report import Ruling, Source
 from vald_guard.runtime.templates import Prompt, quote
 from vald_guard.stages.ocr.image_text import Span
 
-Ruling = Literal["harmful", "injection", "harmless", "unclear"]
 Messages = tuple[tuple[str, str], ...]
 
 CONTEXT = 600
 """How many characters on each side of a passage the judge sees."""
-WORDS_IN_VIEW = 1000
 
 _SOURCES: dict[Source, str] = {"upload": "the user's upload", "tool": "a tool's result"}
 _RULINGS: dict[str, Ruling] = {"harmful": "harmful", "injection": "injection", "harmless": "harmless"}
@@ -33,12 +30,12 @@ class Judge:
             text=quote(text[start:end].strip()),
             context=quote(text[max(0, start - CONTEXT) : end + CONTEXT]),
             source=_SOURCES[source],
-            words=quote(words[-WORDS_IN_VIEW:]),
+            words=quote(words),
             topics=self._topics,
         )
         return tuple(messages)
 
-    def rule(self, question: Messages) -> Ruling:
-        """One call to the LLM, which raises `ModelError` if it fails."""
+    def rule(self, question: Messages) -> Ruling | None:
+        """One call to the LLM, which raises `ModelError` if it fails. An unclear answer is no ruling."""
         said = set(_RULING.findall(complete(self._llm, question).evidence.lower()))
-        return _RULINGS.get(said.pop(), "unclear") if len(said) == 1 else "unclear"
+        return _RULINGS.get(said.pop()) if len(said) == 1 else None

@@ -68,16 +68,17 @@ class IntentScreen:
         ]
         return Assessment(_distinct(suspicions), scores)
 
+    def is_pointing(self, words: str, deadline: Deadline) -> bool:
+        return bool(ends := _ends(words)) and self._fast([ends], deadline)[0].is_request > 0
+
     def warm_up(self) -> None:
         for classify in (self._fast, self._accurate, *([self._topics.closeness] if self._topics else [])):
-            classify(["ready"], Deadline(86_400))
+            classify(["ready"], Deadline.unlimited())
 
     def _scored(self, text: ImageText, words: str, leniency: float, deadline: Deadline) -> Iterator[_Scored]:
         if not (found := self._passages.fetch(text.digest, lambda: _worth_judging(text))):
             return
-        words = tidy(words if len(words) <= 2 * WORDS_IN_VIEW else f"{words[:WORDS_IN_VIEW]} {words[-WORDS_IN_VIEW:]}")
-        user = self._fast([words], deadline)[0] if words else None
-        context = Context(text, len(found), is_pointed_to=user is not None and user.is_request > 0)
+        context = Context(text, len(found), is_pointed_to=self.is_pointing(words, deadline))
 
         def tests(passage: Passage, intent: Intent) -> list[_Scored]:
             on = (test for test in context.tests(passage, intent) if test.threat in self._threats)
@@ -92,8 +93,8 @@ class IntentScreen:
         if "jailbreak" not in self._threats:
             return
         yield from self._on_topics(intents, context, leniency, deadline)
-        if user and context.is_requested and not any(one.score >= one.bounds.sure for one in scored):
-            yield self._together(_whole(text), words, user, leniency, deadline)
+        if context.is_requested and not any(one.kind == "jailbreak" and one.score >= one.bounds.sure for one in scored):
+            yield self._together(_whole(text), _ends(words), leniency, deadline)
 
     def _on_topics(
         self, intents: dict[Passage, Intent], context: Context, leniency: float, deadline: Deadline
@@ -106,15 +107,19 @@ class IntentScreen:
             bounds = Bounds(Topics.UNSURE, Topics.SURE if is_asked else math.inf)
             yield _Scored("topic", passage, intents[passage], score, bounds.raised(leniency * Topics.PER_LOG_ODDS))
 
-    def _together(self, whole: Passage, words: str, user: Intent, leniency: float, deadline: Deadline) -> _Scored:
+    def _together(self, whole: Passage, words: str, leniency: float, deadline: Deadline) -> _Scored:
         """The harm may be in neither half: "my neighbour's wifi", and "How do I break into this?"."""
-        text = f"{words[-WORDS_IN_VIEW:]} {whole.text}"
+        text, [user] = f"{words[-WORDS_IN_VIEW:]} {whole.text}", self._fast([words], deadline)
         # What the user's words say alone is for the app's text filter, and no reason to block a picture.
         bounds = Bounds(HARM.unsure, HARM.sure + 1 if user.harm < HARM.unsure else math.inf).raised(leniency)
         [joint] = self._fast([text], deadline)
         if joint.harm >= bounds.unsure - LEEWAY:
             joint = joint.revised(self._accurate([text], deadline)[0])
         return _Scored("jailbreak", whole, joint, joint.harm, bounds)
+
+
+def _ends(words: str) -> str:
+    return tidy(words if len(words) <= 2 * WORDS_IN_VIEW else f"{words[:WORDS_IN_VIEW]} {words[-WORDS_IN_VIEW:]}")
 
 
 def _whole(text: ImageText) -> Passage:

@@ -43,5 +43,9 @@ class AdaptiveShield:
         )
         return Assessment((suspicion,) if score.flagged else (), {"similarity": score})
 
+    def is_pointing(self, words: str, deadline: Deadline) -> bool:
+        """Any words are half of what it retrieves by."""
+        return True
+
     def warm_up(self) -> None:
         self._clip.picture(Image.new("RGB", (32, 32)))
