@@ -8,7 +8,18 @@ import zipfile
 
 import pytest
 
-from tests.images.files import CARRIERS, NOISE, OLD_WORD, SVG, WITHOUT_PICTURES, mail, office, recording, saved, zipped
+from tests.images.carriers import (
+    CARRIERS,
+    NOISE,
+    OLD_WORD,
+    SVG,
+    WITHOUT_PICTURES,
+    mail,
+    office,
+    recording,
+    saved,
+    zipped,
+)
 from vald_guard.errors import TimeLimitError
 from vald_guard.images.sniffing import MAX_DEPTH, MAX_MEMBERS, sniff
 from vald_guard.runtime.deadline import Deadline

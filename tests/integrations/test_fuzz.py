@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 from langchain_core.messages import HumanMessage
 
-from tests.images.files import CARRIERS, SVG, WITHOUT_PICTURES, saved
+from tests.images.carriers import CARRIERS, SVG, WITHOUT_PICTURES, saved
 from tests.integrations.blocks import ROLES, SHAPES, b64, file_block, url
 
 FORMATS = "PNG JPEG GIF WEBP BMP TIFF TGA PCX PPM SGI QOI DDS MSP XBM JPEG2000".split()

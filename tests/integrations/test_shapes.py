@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from langchain_core.messages import HumanMessage
 
-from tests.images.files import NOISE, SVG, page, saved
+from tests.images.carriers import NOISE, SVG, page, saved
 from tests.integrations.blocks import (
     NESTED_SHAPES,
     NOTICE,
