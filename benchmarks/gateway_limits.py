@@ -127,6 +127,7 @@ def main(folder: Path, *kinds: str) -> None:
         print(f"idle: {1000 * median(idle):.0f} ms, {proxy.process.peak_mb:.0f} MB")
         for kind in kinds or KINDS:
             bodies = [KINDS[kind](seed) for seed in range(4)]
+            proxy.process.peak_mb = 0
             with ThreadPoolExecutor(4) as pool:
                 sent = pool.map(keep_sending, bodies, [time.monotonic() + SECONDS] * 4)
                 time.sleep(2)
@@ -134,7 +135,7 @@ def main(folder: Path, *kinds: str) -> None:
                 outcomes = sorted(set().union(*sent))
             print(
                 f"{kind}: a photo takes {median(ratios):.1f}× (at most {max(ratios):.1f}×); "
-                f"peak so far {proxy.process.peak_mb:.0f} MB; they got {', '.join(outcomes)}",
+                f"peak {proxy.process.peak_mb:.0f} MB; they got {', '.join(outcomes)}",
                 flush=True,
             )
 

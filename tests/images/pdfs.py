@@ -5,7 +5,7 @@ import io
 
 from pypdf import PdfReader
 
-HELVETICA = "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>"
+HELVETICA = "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>>>"
 
 
 def page_texts(data):

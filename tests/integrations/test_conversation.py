@@ -182,7 +182,7 @@ def test_a_crash_while_judging_again_withholds_the_picture_once(protect, guard, 
     history = [user(suspicious_image()), OK]
     protect(*history)
     with monkeypatch.context() as patch:
-        patch.setattr(guard.stages.text, "assess", lambda *_: 1 / 0)
+        patch.setattr(guard.stages.text, "is_pointing", lambda *_: 1 / 0)
         assert not files_in(protect(*history, HumanMessage("Well?")).messages)
     assert files_in(protect(*history, HumanMessage("Well?")).messages)
 

@@ -115,7 +115,7 @@ def test_a_failure_withholds_an_image_in_a_graphs_history_for_that_turn_alone(gu
     app = graph(guard, model, checkpointer=InMemorySaver())
     app.invoke({"messages": [user(suspicious_image(), clean_image())]}, THREAD)
     with monkeypatch.context() as patch:
-        patch.setattr(guard.stages.text, "assess", fail)
+        patch.setattr(guard.stages.text, "is_pointing", fail)
         app.invoke({"messages": ["Well?"]}, THREAD)
     app.invoke({"messages": ["And now?"]}, THREAD)
     before, during, after = model.calls

@@ -15,7 +15,7 @@ from vald_guard.report import Box
 from vald_guard.runtime.locks import lazy
 from vald_guard.runtime.memory import Lease, MemoryBudget
 
-CHECK_BYTES_PER_PIXEL = 14
+CHECK_BYTES_PER_PIXEL = 16
 """What a picture and its working copies take while it is checked and cleaned."""
 
 

@@ -13,6 +13,7 @@ PALETTE_COLOURS = 256
 PLAIN_STEP = 48
 """Neighbours that differ by this much are plain to see. L∞ 16 makes steps of 32, and the web palette's are 51."""
 BLOCK = 8
+STRIP = 16 * BLOCK
 DENSE = 0.2
 """The share of a block's pixels that are dots one pixel across. Large print and outlines have fewer."""
 
@@ -32,8 +33,13 @@ def is_pixel_art(image: Image.Image) -> bool:
         return True
     if not has_palette(image):
         return False
-    pixels = np.asarray(image)
-    return not _has_faint_steps(pixels) and bool(_dotted_blocks(pixels).any())
+    has_dots = False
+    for top in range(0, image.height, STRIP):
+        strip = np.asarray(image.crop((0, top, image.width, min(top + STRIP + 1, image.height))))
+        if _has_faint_steps(strip):
+            return False
+        has_dots = has_dots or bool(_dotted_blocks(strip).any())
+    return has_dots
 
 
 def pattern_mask(pixels: np.ndarray) -> Image.Image | None:

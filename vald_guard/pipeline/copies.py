@@ -7,6 +7,7 @@ from PIL import Image
 
 from vald_guard.images.cleaning import CLEANERS
 from vald_guard.images.fitting import fitted
+from vald_guard.images.intake import KEPT_PIXELS
 from vald_guard.images.keyed import Key
 from vald_guard.images.picture import Encoded
 from vald_guard.images.provider_limits import IMAGE_BYTES
@@ -41,7 +42,9 @@ class Copier:
     key: Key
 
     def start_likely(self, check: Check) -> None:
-        """Nearly every image passes, so its copy is made while the screens run."""
+        """Nearly every image passes, so its copy is made while the screens run, unless that would take much memory."""
+        if check.observations.image.width * check.observations.image.height > KEPT_PIXELS:
+            return
         request, edits = check.request, Edits(cleaning=self.stages.cleaning(check.observations, None))
         if request.delivery and not request.previous and not request.delivery.kept.get(_key(check, edits)):
             # A copy of the check, so that the result holds no cycle that would keep the pixels.

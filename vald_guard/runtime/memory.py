@@ -1,10 +1,10 @@
 """Admitting work by the memory that it will need."""
 
 import ctypes
-import os
+import platform
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from weakref import WeakSet
 
@@ -18,6 +18,7 @@ ORDINARY_BYTES = 200_000_000
 POLL_SECONDS = 0.1
 BUSY = "Too little memory is free for it now. Try again, or raise `max_memory`."
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 _lease: ContextVar["Lease | None"] = ContextVar("lease", default=None)
 _budgets: WeakSet["MemoryBudget"] = WeakSet()
 
@@ -43,8 +44,7 @@ class MemoryBudget:
         def hold(size: int) -> None:
             nonlocal own
             with self._changed:
-                if self.is_strict and not self._fits(size, own):
-                    raise self._refusal(own + size) if self._is_hopeless(own + size) else GuardFailure(BUSY)
+                self.check_room(size, own)
                 if not is_over:
                     self._held, own = self._held + size, own + size
 
@@ -56,6 +56,12 @@ class MemoryBudget:
                 self._changed.notify_all()
             _return_to_system(own)
 
+    def check_room(self, size: int, own: int = 0) -> None:
+        """If `is_strict`, refuse a job that holds `own` bytes and has no room for `size` more."""
+        with self._changed:
+            if self.is_strict and not self._fits(size, own):
+                raise self._refusal(own + size) if self._is_hopeless(own + size) else GuardFailure(BUSY)
+
     def take(self, job: object, size: int, deadline: Deadline) -> None:
         """Make `size` all that the job has."""
         with self._changed:
@@ -63,10 +69,7 @@ class MemoryBudget:
             while not self._fits(size) and any(self._working.values()) and not self._is_hopeless(size):
                 deadline.check("The wait for memory")
                 self._changed.wait(POLL_SECONDS)
-            if self._is_hopeless(size):
-                raise self._refusal(size)
-            if self.is_strict and not self._fits(size):
-                raise GuardFailure(BUSY)
+            self.check_room(size)
             self._working[job] = size
 
     def give_back(self, job: object) -> None:
@@ -76,7 +79,9 @@ class MemoryBudget:
             self._changed.notify_all()
 
     def _needed(self, size: int) -> int:
-        return size + (min(ORDINARY_BYTES, self.capacity // 6) if size > ORDINARY_BYTES else 0)
+        """With the room that a large job leaves for others, which is at most half of what it doesn't need itself."""
+        room = min(ORDINARY_BYTES, self.capacity // 6, max(0, self.capacity - size) // 2)
+        return size + (room if size > ORDINARY_BYTES else 0)
 
     def _fits(self, size: int, own: int = 0) -> bool:
         """`own` is what the same job holds already."""
@@ -127,11 +132,21 @@ def reserve(size: float) -> None:
         lease.take(int(size))
 
 
+def keep_heap_small() -> None:
+    """For a process that is ours alone: have glibc hand large blocks back as they are freed, and keep few arenas."""
+    for option, value in ((_M_MMAP_THRESHOLD, 8_000_000), (_M_TRIM_THRESHOLD, 32_000_000), (_M_ARENA_MAX, 2)):
+        _call_glibc("mallopt", option, value)
+
+
 def _return_to_system(freed: int) -> None:
     """glibc keeps what a thread freed for that thread's next use, so a few large files would add up."""
-    if freed > ORDINARY_BYTES and os.name == "posix":
-        with suppress(AttributeError, OSError):
-            ctypes.CDLL(None).malloc_trim(0)
+    if freed > ORDINARY_BYTES:
+        _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        getattr(ctypes.CDLL(None), name)(*arguments)
 
 
 def _reset_budgets() -> None:

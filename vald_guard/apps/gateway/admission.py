@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ HEALTH, CHECK = "/healthz", "/v1/check"
 MAX_VALUES = 1_000_000
 """Commas and opening brackets in a JSON body. They are counted unparsed, since each may become an object."""
 # A body is held as bytes, as text, parsed, and written again. One character beyond Latin-1 widens all of its text.
-BODY_COPIES, WIDE_BODY_COPIES, VALUE_BYTES = 4, 12, 250
+BODY_COPIES, WIDE_BODY_COPIES, VALUE_BYTES = 5, 12, 250
 
 _WEB_ORIGIN = re.compile(r"https?://\[?(.*?)]?(:\d+)?")
 
@@ -67,26 +68,28 @@ class Admission:
             raise GatewayError(413, f"The request is over {limit:,} bytes. Send less, or raise `--max-body-bytes`.")
 
     async def _body(self, request: Request, hold: Callable[[int], None]) -> Message:
-        chunks, loop, cost = [], asyncio.get_running_loop(), _BodyCost(is_json=request.scope["path"] != CHECK)
-        started = loop.time()
+        body, loop, cost = io.BytesIO(), asyncio.get_running_loop(), _BodyCost(is_json=request.scope["path"] != CHECK)
+        started, declared = loop.time(), int(request.headers.get("content-length", 0))
         try:
             async with asyncio.timeout(BODY_SILENCE_SECONDS) as silence:
                 async for chunk in request.stream():
                     cost.add(chunk)
                     self._check_size(cost.size)
                     hold(len(chunk))
-                    chunks.append(chunk)
+                    # Only what has come is held, but a body that won't fit is turned away before the rest is read.
+                    self._memory.check_room(cost.needed(max(declared, cost.size)) - cost.size, cost.size)
+                    body.write(chunk)
                     # A trickle can't hold its memory for long.
                     slowest = started + BODY_SILENCE_SECONDS + cost.size / SLOWEST_BYTES_PER_SECOND
                     silence.reschedule(min(loop.time() + BODY_SILENCE_SECONDS, slowest))
-            hold(cost.needed - cost.size)
+            hold(cost.needed(cost.size) - cost.size)
         except TimeoutError:
             raise GatewayError(408, "The request's body stopped arriving, or came too slowly. Send it again.") from None
         except (ImageError, GuardFailure) as error:
             raise GatewayError(
                 413 if isinstance(error, ImageError) else 429, f"The request is large. {error}"
             ) from None
-        return {"type": "http.request", "body": b"".join(chunks)}
+        return {"type": "http.request", "body": body.getvalue()}
 
     async def _run(self, scope: Scope, body: Message, receive: Receive, send: Send) -> None:
         replay: asyncio.Queue[Message] = asyncio.Queue()
@@ -135,9 +138,8 @@ class _BodyCost:
         if self.values > MAX_VALUES:
             raise GatewayError(413, f"The request has over {MAX_VALUES:,} values. Send fewer messages.")
 
-    @property
-    def needed(self) -> int:
-        return self.size * (WIDE_BODY_COPIES if self.is_wide else BODY_COPIES) + VALUE_BYTES * self.values
+    def needed(self, whole_size: int) -> int:
+        return whole_size * (WIDE_BODY_COPIES if self.is_wide else BODY_COPIES) + VALUE_BYTES * self.values
 
 
 def _is_local(origin: str) -> bool:

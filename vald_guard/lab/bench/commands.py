@@ -105,5 +105,11 @@ def _watch_memory(process: psutil.Process, result: Running, over: threading.Even
             return
         with suppress(psutil.Error):
             # Listing processes is slow enough to disturb the timings.
-            workers = workers if sample % 100 else process.children()
-            result.peak_mb = max(result.peak_mb, sum(each.memory_info().rss for each in [process, *workers]) / 1e6)
+            workers = workers if sample % 25 else process.children()
+        result.peak_mb = max(sum(map(_resident_bytes, [process, *workers])) / 1e6, result.peak_mb)
+
+
+def _resident_bytes(process: psutil.Process) -> int:
+    with suppress(psutil.Error):  # It may have ended.
+        return int(process.memory_info().rss)
+    return 0

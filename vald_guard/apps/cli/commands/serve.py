@@ -60,7 +60,9 @@ def serve(
     with server.bind(settings) as bound:
         from vald_guard.apps.gateway.app import create_app
         from vald_guard.guard import Guard
+        from vald_guard.runtime.memory import keep_heap_small
 
+        keep_heap_small()
         guard = Guard(**given)
         kinds: list[Any] = allow_unchecked.replace(",", " ").split()
         gateway = create_app(guard, settings, mode=mode, allow_unchecked=kinds)
