@@ -114,7 +114,7 @@ def main(folder: Path, *kinds: str) -> None:
             while (left := end - time.monotonic()) > 0:
                 try:
                     reply = proxy.client.post(f"{proxy.url}/chat/completions", content=body, timeout=left)
-                    outcomes.add(reply.headers.get("x-vald-guard-action") or str(reply.status_code))
+                    outcomes.add(reply.headers["x-vald-guard-action"] if reply.is_success else str(reply.status_code))
                     time.sleep(0.5)
                 except httpx.TimeoutException:
                     outcomes.add("still running")
