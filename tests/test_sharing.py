@@ -55,6 +55,14 @@ def test_large_jobs_take_turns_and_leave_room_for_a_photo():
     waiting.result()
 
 
+def test_a_job_near_the_whole_budget_is_admitted_and_still_leaves_some_room():
+    budget = MemoryBudget(1_300_000_000)
+    budget.take("huge", 1_150_000_000, Deadline(1))
+    budget.take("photo", 50_000_000, Deadline(1))
+    with pytest.raises(TimeLimitError):
+        budget.take("another huge", 1_150_000_000, Deadline(0.01))
+
+
 def test_a_job_that_could_only_wait_for_other_waiting_jobs_is_refused():
     memory = MemoryBudget(1300 * MB)
     with memory.holding() as hold:

@@ -166,6 +166,13 @@ def test_bodies_are_admitted_by_the_memory_that_they_need(start):
     assert first.result().is_success and gateway.post(chat() | large).is_success
 
 
+def test_a_body_that_cannot_fit_is_refused_before_it_is_read(start):
+    gateway = start(FakeGuard(max_memory=30_000_000))
+    with socket.create_connection(("127.0.0.1", gateway.http.base_url.port), WAIT) as connection:
+        connection.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nContent-Length: 9000000\r\n\r\n{")
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
 def test_a_check_stops_when_its_client_leaves(gateway, guard):
     deadlines = SimpleQueue()
 
