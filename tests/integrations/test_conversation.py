@@ -19,6 +19,7 @@ from tests.integrations.blocks import (
     tool_turn,
     user,
 )
+from tests.integrations.node_runs import OK
 from tests.intents import guard_with_intents
 from tests.servers import serving
 from vald_guard import Policy, Report, UsageError
@@ -38,8 +39,6 @@ from vald_guard.testing import (
     suspicious_image,
 )
 from vald_guard.testing.samples import HARMFUL_TEXT, SIZE, SUSPICIOUS_TEXT
-
-OK = AIMessage("I see.")
 
 
 def actions(outcome):
